@@ -1,0 +1,22 @@
+# Blood cells: python examples/train.py configs/bccd.yaml --data BCCD_FOLDER --out runs/bccd
+tokenizer:
+  layout: [{field: box, order: yxyx}, {field: label}]
+  bins: 128
+augment:
+  - Resize: {height: 144, width: 192, interpolation: 3}
+  - HorizontalFlip
+  - VerticalFlip
+  - Affine: {scale: [0.85, 1.2], translate_percent: [-0.1, 0.1], fill: 190, p: 0.8}
+  - RandomBrightnessContrast: {brightness_limit: 0.1, contrast_limit: 0.2}
+min_visibility: 0.4
+resize:
+  - Resize: {height: 144, width: 192, interpolation: 3}
+sequence:
+  order: raster
+  max_objects: 30
+train:
+  steps: 1500
+  batch_size: 8
+  max_tokens: 152
+  train_split: trainval
+  test_split: test

@@ -1,0 +1,1 @@
+"""Fields, and the grammar that a list of them makes."""

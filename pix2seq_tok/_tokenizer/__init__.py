@@ -1,0 +1,1 @@
+"""The tokenizer: encoding, decoding and the saved form."""

@@ -1,0 +1,60 @@
+"""The saved form of a tokenizer: one JSON file."""
+
+import operator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from .._layout.fields import AnyField
+from .._values.files import PathLike, replacing
+from .._values.quantizer import Quantizer
+from .._values.text_codec import TextCodec
+from .._values.vocab import Vocab
+
+FORMAT = "pix2seq_tok.tokenizer"
+VERSION = 1
+
+
+class Saved(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """After `format` and `version`, these are the arguments of `Tokenizer`."""
+
+    format: str
+    version: int
+    layout: tuple[AnyField, ...]
+    prompt: tuple[AnyField, ...]
+    bins: int
+    num_classes: int
+    noise: bool
+    single: bool
+    quantizer: Quantizer
+    vocab: Vocab
+
+
+def write(path: PathLike, arguments: dict[str, Any]) -> None:
+    encoded = msgspec.json.encode(Saved(format=FORMAT, version=VERSION, **arguments), enc_hook=_to_json)
+    with replacing(path) as file:
+        file.write(msgspec.json.format(encoded) + b"\n")
+
+
+def read(path: PathLike) -> dict[str, Any]:
+    document = msgspec.json.decode(Path(path).read_text(encoding="utf-8-sig"))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'not a saved tokenizer: it has no "format": "{FORMAT}".')
+    if document.get("version") != VERSION:
+        raise ValueError(
+            f"it has format version {document.get('version')}, and this release reads version {VERSION}. "
+            "Upgrade pix2seq_tok to read a newer file."
+        )
+    arguments = msgspec.structs.asdict(msgspec.convert(document, Saved, dec_hook=_from_json))
+    del arguments["format"], arguments["version"]
+    return arguments
+
+
+def _to_json(value: Any) -> Any:
+    # A text tokenizer stays in its own library's JSON, as one string.
+    return value._definition if isinstance(value, TextCodec) else operator.index(value)
+
+
+def _from_json(kind: type, value: Any) -> TextCodec:
+    return TextCodec(value)

@@ -1,0 +1,1 @@
+"""What follows from a tokenizer: targets, scores, constrained decoding, the round-trip check."""

@@ -1,0 +1,1 @@
+"""Plain values and the operations on them that need no layout."""

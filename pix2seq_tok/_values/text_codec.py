@@ -1,0 +1,78 @@
+"""Text to ids and back, with no framing: what the Text field needs of Hugging Face `tokenizers`."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from .checks import as_array
+from .extras import needs
+
+# Texts are handed over in groups of about this many characters, which bounds the library's memory.
+_GROUP = 2**18
+
+
+class TextCodec:
+    """Built from the JSON of a `tokenizers.Tokenizer`."""
+
+    def __init__(self, definition: str) -> None:
+        with needs("text"):
+            import tokenizers
+
+        try:
+            self._backend = tokenizers.Tokenizer.from_str(definition)
+        except Exception as error:  # the library raises nothing narrower
+            raise ValueError(f"Not a text tokenizer's definition: {error}") from None
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True  # "[SEP]" in a user's text is five characters
+        added = self._backend.get_added_tokens_decoder()
+        self._control_ids = frozenset(i for i, token in added.items() if token.special)
+        self.vocab_size: int = max(self._backend.get_vocab().values()) + 1
+
+    @cached_property
+    def _definition(self) -> str:
+        return str(self._backend.to_str())
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of a text, with no framing."""
+        return next(self._pieces([text]))
+
+    def decode(self, ids: Any) -> str:
+        """The text of ids, without control tokens. Broken UTF-8 gives replacement characters."""
+        return str(self._backend.decode(self._known(as_array(ids).tolist()), skip_special_tokens=True))
+
+    def _known(self, ids: list[int]) -> list[int]:
+        # The library passes over an id that it does not know.
+        for position, token in enumerate(ids):
+            if not isinstance(token, int) or not 0 <= token < self.vocab_size:
+                raise ValueError(f"position {position}: {token} is not an id of this text tokenizer.")
+        return ids
+
+    def _pieces(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        start = size = 0
+        for i, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise ValueError(f"text {i} must be a string, got {text!r:.40}.")
+            size += len(text)
+            if size >= _GROUP or i == len(texts) - 1:
+                yield from self._group(list(texts[start : i + 1]))
+                start, size = i + 1, 0
+
+    def _group(self, texts: list[str]) -> list[list[int]]:
+        try:
+            return [row.ids for row in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+        except TypeError:
+            raise ValueError("A text holds a lone surrogate, which is not valid Unicode. Remove it.") from None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TextCodec) and self._definition == other._definition
+
+    def __hash__(self) -> int:
+        return hash(self._definition)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._backend.encode_special_tokens = True  # the library does not pickle it
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(vocab_size={self.vocab_size})"

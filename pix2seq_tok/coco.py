@@ -1,0 +1,77 @@
+"""Predictions as COCO results, and their AP."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from ._uses.coco_ap import Record, Truth, records
+from ._uses.tasks import Task, require
+from ._values.annotations import Annotations, plain_id
+from ._values.checks import one_of
+from ._values.objects import Objects
+
+__all__ = ["evaluate", "results"]
+
+
+class _Mask(msgspec.Struct):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class _Result(msgspec.Struct, omit_defaults=True):
+    image_id: int | float | str
+    category_id: int | float | str
+    score: float | None = None
+    bbox: tuple[float, float, float, float] | None = None
+    keypoints: list[float] | None = None
+    segmentation: list[list[float]] | _Mask | None = None
+
+
+_KEYS: dict[Task, str] = {"keypoints": "keypoints", "polygons": "segmentation", "boxes": "bbox"}
+
+
+def results(predictions: Sequence[Objects], annotations: Annotations) -> list[Record]:
+    """COCO results with the dataset's own image and category ids, ready for `json.dump`.
+
+    `predictions[i]` belongs to `annotations[i]` and is in its pixels: undo any resizing first, with
+    `Augment.restore` or `Objects.resized`. Objects without scores get 1.
+    """
+    if len(predictions) != len(annotations):
+        raise ValueError(f"Got {len(predictions)} predictions for {len(annotations)} images. Pass one Objects each.")
+    listed = []
+    for objects, image_id, (width, height) in zip(predictions, annotations.image_ids, annotations._sizes, strict=True):
+        if (objects.width, objects.height) != (width, height):
+            raise ValueError(
+                f"image {image_id} is {width:g}x{height:g}, but its predictions are for "
+                f"{objects.width:g}x{objects.height:g}. Map them back with Augment.restore or Objects.resized."
+            )
+        listed += [{"score": 1.0, **record} for record in records(objects, image_id, annotations.category_ids)]
+    return listed
+
+
+def evaluate(annotations: Annotations, results: Sequence[Record], *, task: Task | None = None) -> dict[str, Any]:
+    """COCO's `ap`, `ap50`, `ap75` and AP by size, for "boxes", "keypoints" or "polygons" (masks).
+
+    By default the `task` is the first of keypoints, polygons and boxes that every result has.
+    """
+    try:
+        found = msgspec.to_builtins(msgspec.convert(results, list[_Result], strict=False))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"These are not COCO results: {error}.") from None
+    if task is None:
+        task = next((name for name, key in _KEYS.items() if found and all(r.get(key) for r in found)), "boxes")
+    one_of("task", task, _KEYS)
+    require(annotations, task)
+    tables = {
+        "image_id": {plain_id(image_id): row for row, image_id in enumerate(annotations.image_ids)},
+        "category_id": {category_id: label for label, category_id in enumerate(annotations.category_ids)},
+    }
+    for number, result in enumerate(found):
+        if _KEYS[task] not in result:
+            raise ValueError(f"result {number} has no {_KEYS[task]}, which the task {task} needs.")
+        for key, table in tables.items():
+            if plain_id(result[key]) not in table:
+                raise ValueError(f"result {number} has the {key} {result[key]!r}, which the ground truth does not.")
+            result[key] = table[plain_id(result[key])]
+    return {"task": task, **Truth(annotations, task).score(found)}

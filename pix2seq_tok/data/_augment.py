@@ -1,0 +1,93 @@
+"""Augmentation that keeps the geometry exact."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._values.checks import Ints, as_array, whole
+from .._values.extent import extents
+from .._values.images import as_rgb
+from .._values.objects import Objects, columns_of
+from .._values.seeds import as_seeds
+from ._follow import backwards, forwards
+from ._path import Path
+from ._pipeline import Pipeline
+
+
+class Augment:
+    """Albumentations' transforms, as a list or a `Compose`, applied to an image and its objects.
+
+    `flip_pairs` are the (left, right) joints that trade places in a mirror; pass `[]` for a skeleton
+    without sides. An object goes when less than `min_visibility` of its area is in view. With
+    `clip_polygons=False`, rings keep their vertices, as quads must, and may reach outside the image.
+    A `Compose`'s own seed and its box and keypoint parameters are not used.
+    """
+
+    def __init__(
+        self,
+        transforms: Any,
+        *,
+        flip_pairs: Sequence[Sequence[int]] | None = None,
+        min_visibility: float = 0.1,
+        clip_polygons: bool = True,
+    ) -> None:
+        if not 0 <= min_visibility <= 1:
+            raise ValueError(f"min_visibility must be from 0 to 1, got {min_visibility}.")
+        if flip_pairs is not None:
+            joints = as_array(flip_pairs)
+            paired = joints.ndim == 2 and joints.shape[1] == 2 and joints.dtype.kind in "iu" and joints.min() >= 0
+            if joints.size and (not paired or len(np.unique(joints)) != joints.size):
+                raise ValueError(f"flip_pairs must be (left, right) joint numbers, each used once; got {flip_pairs}.")
+        self.flip_pairs, self.min_visibility, self.clip_polygons = flip_pairs, min_visibility, clip_polygons
+        self._pipeline = Pipeline(transforms)
+
+    def __call__(self, image: Any, objects: Objects, *, seed: int) -> tuple[Any, Objects]:
+        """The augmented image and objects, as a function of the arguments alone, which stay unchanged."""
+        pixels = image if isinstance(image, np.ndarray) and image.dtype in (np.uint8, np.float32) else as_rgb(image)
+        height, width = pixels.shape[:2]
+        if (objects.width, objects.height) != (width, height):
+            if (round(objects.width), round(objects.height)) != (width, height):
+                raise ValueError(
+                    f"The image is {width}x{height}, but its objects are for {objects.width:g}x{objects.height:g}. "
+                    f"Pass an (H, W, C) image, and if they are normalized, objects.resized(width={width}, "
+                    f"height={height})."
+                )
+            objects = objects.replace(width=width, height=height)
+        boxes = extents(columns_of(objects)) if self._pipeline.reads_boxes else None
+        result, path = self._pipeline.run(pixels, boxes, int(as_seeds([seed], 1)[0]))
+        if isinstance(result, np.ndarray) and np.may_share_memory(result, pixels):
+            result = result.copy()
+        return result, forwards(objects, path, self._swap(objects, path), self.min_visibility, self.clip_polygons)
+
+    def restore(self, predictions: Objects, *, width: float, height: float, seed: int | None = None) -> Objects:
+        """Objects found in the augmented image, in the pixels of the original of this size.
+
+        Resizing and letterboxing need no `seed`; random transforms need the one that they were called with.
+        The predictions may have been decoded at any size, such as 1 by 1.
+        """
+        if self._pipeline.reads_boxes or (seed is None and not self._pipeline.repeatable):
+            raise ValueError("These transforms are random. Pass the seed that was used, and use no box-aware crop.")
+        blank = np.zeros((whole("height", round(height), 1), whole("width", round(width), 1), 3), np.uint8)
+        _, path = self._pipeline.run(blank, None, int(as_seeds([seed or 0], 1)[0]))
+        shown = predictions.resized(width=path.size[0], height=path.size[1])
+        restored = backwards(shown, path, self._swap(shown, path))
+        return restored if path.source == (width, height) else restored.replace(width=width, height=height)
+
+    def _swap(self, objects: Objects, path: Path) -> Ints | None:
+        if objects.keypoints is None or not len(objects) or not path.mirrored:
+            return None
+        if self.flip_pairs is None:
+            warnings.warn(
+                "The image was mirrored, but left and right joints were not swapped. Pass Augment(flip_pairs=...), "
+                "or flip_pairs=[] if the skeleton has no sides.",
+                stacklevel=3,
+            )
+            return None
+        swap = np.arange(objects.keypoints.shape[1])
+        for left, right in self.flip_pairs:
+            if max(left, right) >= len(swap):
+                raise ValueError(f"flip_pairs names joint {max(left, right)}, but the objects have {len(swap)} joints.")
+            swap[left], swap[right] = right, left
+        return swap

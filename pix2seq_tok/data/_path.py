@@ -1,0 +1,102 @@
+"""The way from a source image to an augmented one, and what stays in view along it."""
+
+import numpy as np
+
+from .._values.checks import Floats, Ints
+from .._values.jit import kernel
+
+_SLACK = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
+
+
+class Path:
+    """One matrix for the whole chain, so that rounding and the growth of rotated boxes do not add up.
+
+    Every frame on the way adds its four edges, as lines in the source image. What is outside one of them
+    is gone, even if later padding puts its place back inside the picture.
+    """
+
+    def __init__(self, size: tuple[float, float], boxes: Floats | None) -> None:
+        self.source = self.size = size
+        self.matrix = np.eye(3)
+        self._boxes = boxes
+        self._edges: list[Floats] = []
+        self.narrow(0, 0, *size)
+
+    def extend(self, matrix: Floats, size: tuple[float, float]) -> None:
+        self.matrix, self.size = matrix @ self.matrix, size
+        self.narrow(0, 0, *size)
+
+    def narrow(self, left: float, top: float, right: float, bottom: float) -> None:
+        self._edges.append(np.array(((1, 0, -left), (0, 1, -top), (-1, 0, right), (0, -1, bottom))) @ self.matrix)
+
+    @property
+    def edges(self) -> Floats:
+        """(lines, 3): a source point is in view where `line @ (x, y, 1) >= 0` for all."""
+        return np.concatenate(self._edges)
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.matrix) < 0)
+
+    def unit_boxes(self) -> Floats:
+        """The boxes still in view, as fractions of the present frame: what box-aware crops ask for."""
+        boxes = np.zeros((0, 4)) if self._boxes is None else self._boxes
+        moved, areas = follow_boxes(boxes, self.edges, self.matrix)
+        return np.clip(moved[areas > 0] / np.tile(self.size, 2), 0, 1)
+
+
+@kernel
+def follow_points(xy: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, Ints]:
+    """Each point moved, and the first edge that it is beyond, or -1."""
+    moved, beyond = np.empty_like(xy), np.full(len(xy), -1)
+    for i in range(len(xy)):
+        x, y = xy[i, 0], xy[i, 1]
+        for k in range(len(edges)):
+            if edges[k, 0] * x + edges[k, 1] * y + edges[k, 2] < -_SLACK:
+                beyond[i] = k
+                break
+        depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
+        for axis in range(2):
+            moved[i, axis] = (matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2]) / depth
+    return moved, beyond
+
+
+@kernel
+def visible_part(left: float, top: float, right: float, bottom: float, edges: Floats) -> Floats:
+    """The corners of what is in view of a box, cut by one edge after another (Sutherland and Hodgman)."""
+    ring, spare = np.empty((2 * len(edges) + 4, 2)), np.empty((2 * len(edges) + 4, 2))
+    for i, (x, y) in enumerate(((left, top), (right, top), (right, bottom), (left, bottom))):
+        ring[i, 0], ring[i, 1] = x, y
+    count = 4
+    for k in range(len(edges)):
+        kept = 0
+        for i in range(count):
+            j = (i + 1) % count
+            here = edges[k, 0] * ring[i, 0] + edges[k, 1] * ring[i, 1] + edges[k, 2]
+            there = edges[k, 0] * ring[j, 0] + edges[k, 1] * ring[j, 1] + edges[k, 2]
+            if here >= -_SLACK:
+                spare[kept, 0], spare[kept, 1] = ring[i, 0], ring[i, 1]
+                kept += 1
+            if min(here, there) < -_SLACK and max(here, there) > _SLACK:
+                for axis in range(2):
+                    spare[kept, axis] = ring[i, axis] + here / (here - there) * (ring[j, axis] - ring[i, axis])
+                kept += 1
+        ring, spare, count = spare, ring, kept
+    return ring[:count]
+
+
+@kernel
+def follow_boxes(boxes: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+    """The box round what is in view of each, and that part's area in the source: -1 where nothing is."""
+    moved, areas = np.zeros((len(boxes), 4)), np.full(len(boxes), -1.0)
+    for i in range(len(boxes)):
+        part = visible_part(boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3], edges)
+        corners, _ = follow_points(part, edges[:0], matrix)
+        twice = 0.0
+        for k in range(len(part)):
+            twice += part[k - 1, 0] * part[k, 1] - part[k, 0] * part[k - 1, 1]
+            for axis in range(2):
+                moved[i, axis] = min(moved[i, axis], corners[k, axis]) if k else corners[k, axis]
+                moved[i, axis + 2] = max(moved[i, axis + 2], corners[k, axis]) if k else corners[k, axis]
+            areas[i] = abs(twice) / 2
+    return moved, areas
