@@ -13,7 +13,7 @@ from .._values.vocab import Vocab, plain_copy
 from .grammar import BOS, CLASS, COORD, END, EOS, MARKER, MISSING, NOISE, OTHER, PAD, SEP, TEXT
 
 # Vocab's attribute for each kind, in the order of the default ids. Markers come before text.
-_ATTRIBUTES = {
+ATTRIBUTES = {
     COORD: "coord_start",
     BOS: "bos",
     EOS: "eos",
@@ -40,16 +40,16 @@ class Codebook:
         text: TextCodec | None,
     ) -> None:
         self.markers, self.num_classes = list(markers), num_classes
-        self._lengths = {COORD: bins, CLASS: num_classes, TEXT: text.vocab_size if text else 0}
+        self._lengths = {COORD: bins, CLASS: num_classes, TEXT: text._size if text else 0}
         needed = {BOS, EOS, PAD, *used, *([CLASS] if num_classes else [])}
         vocab = self._default(needed) if vocab is None else plain_copy(vocab)
         self.markers += [name for name in vocab.markers if name not in markers]
 
-        starts = {kind: getattr(vocab, name) for kind, name in _ATTRIBUTES.items()}
+        starts = {kind: getattr(vocab, name) for kind, name in ATTRIBUTES.items()}
         starts |= {MARKER + i: vocab.markers.get(name) for i, name in enumerate(self.markers)}
         for kind in needed:
             if starts[kind] is None:
-                remedy = _ATTRIBUTES[kind] if kind < MARKER else "markers"
+                remedy = ATTRIBUTES[kind] if kind < MARKER else "markers"
                 raise ValueError(f"The Vocab has no id for {self.name(kind)}. Pass Vocab({remedy}=...).")
         self.first: dict[int, int] = {k: s for k, s in starts.items() if s is not None and self.length(k)}
 
@@ -74,7 +74,7 @@ class Codebook:
     def name(self, kind: int) -> str:
         if kind >= MARKER:
             return f"the marker {self.markers[kind - MARKER]!r}"
-        return _RANGE_NAMES.get(kind) or _ATTRIBUTES[kind].upper()
+        return _RANGE_NAMES.get(kind) or ATTRIBUTES[kind].upper()
 
     def describe(self, kind: int) -> str:
         """A kind with its ids, for a message."""
@@ -87,12 +87,12 @@ class Codebook:
 
     def _default(self, needed: set[int]) -> Vocab:
         starts, at = {}, 0
-        for kind in [*list(_ATTRIBUTES)[:-1], *range(MARKER, MARKER + len(self.markers)), TEXT]:
+        for kind in [*list(ATTRIBUTES)[:-1], *range(MARKER, MARKER + len(self.markers)), TEXT]:
             if kind in needed or kind == COORD:
                 starts[kind] = at
                 at += self.length(kind)
         _check_size(at)
-        ids = {name: starts.get(kind) for kind, name in _ATTRIBUTES.items()}
+        ids = {name: starts.get(kind) for kind, name in ATTRIBUTES.items()}
         markers = {name: starts[MARKER + i] for i, name in enumerate(self.markers)}
         return msgspec.convert({**ids, "markers": markers}, Vocab)
 

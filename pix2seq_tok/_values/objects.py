@@ -12,7 +12,8 @@ from .errors import Problem
 from .rings import Rings
 
 # The attributes that hold one entry an object. Polygons are stored flat, as `_rings`.
-COLUMNS = ("boxes", "points", "keypoints", "visibility", "_rings", "labels", "texts", "scores")
+COLUMNS = ("boxes", "points", "keypoints", "visibility", "_rings", "labels", "texts", "scores", "mask_codes")
+MASK_CODES = 16
 
 
 class Objects:
@@ -20,7 +21,8 @@ class Objects:
 
     Each column is optional and is copied: `boxes` (N, 4) as corners, `points` (N, 2), `keypoints`
     (N, K, 2) with `visibility` (N, K) where 0 marks a missing joint, `polygons[i]` a sequence of
-    (V, 2) rings, and one `labels`, `texts` and `scores` entry an object.
+    (V, 2) rings, and one `labels`, `texts` and `scores` entry an object. `mask_codes` (N, 16) carries
+    PaliGemma's segmentation codes through `formats`, with -1 for an object that has none.
 
     >>> pets = Objects(boxes=[[0, 0, 4, 4], [2, 2, 9, 8]], labels=[0, 1], width=10, height=10)
     >>> pets[pets.labels == 1].boxes.tolist()
@@ -36,6 +38,7 @@ class Objects:
     labels: Ints | None = None
     texts: list[str] | None = None
     scores: Floats | None = None
+    mask_codes: Ints | None = None
     problems: list[Problem]
     _rings: Rings | None = None
     _count: int
@@ -53,6 +56,7 @@ class Objects:
         labels: Any = None,
         texts: Any = None,
         scores: Any = None,
+        mask_codes: Any = None,
     ) -> None:
         size = {"width": image_side("width", width), "height": image_side("height", height)}
         columns: dict[str, Any] = {}
@@ -72,6 +76,8 @@ class Objects:
             columns["texts"] = _texts(texts)
         if scores is not None:
             columns["scores"] = _numbers("scores", scores, ("N",))
+        if mask_codes is not None:
+            columns["mask_codes"] = _mask_codes(_numbers("mask_codes", mask_codes, ("N", MASK_CODES)))
         self.__dict__.update(columns, **size, _count=_common_length(columns), problems=[])
         check_values(self)
 
@@ -217,6 +223,13 @@ def _counting_numbers(name: str, array: Floats) -> Ints:
         i = _first(~sound)
         raise ValueError(f"object {i}: {name} must be whole numbers from 0, got {array[i]}. Map them to such.")
     return array.astype(np.int64)
+
+
+def _mask_codes(codes: Floats) -> Ints:
+    sound = np.isin(codes, np.arange(128)).all(axis=1) | (codes == -1).all(axis=1)
+    if not sound.all():
+        raise ValueError(f"object {_first(~sound)}: mask_codes must be whole numbers from 0 to 127, or all -1.")
+    return codes.astype(np.int64)
 
 
 def _joints(keypoints: Any, visibility: Any) -> tuple[Floats, Ints]:

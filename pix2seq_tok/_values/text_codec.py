@@ -1,10 +1,9 @@
-"""Text to ids and back, with no framing: what the Text field needs of Hugging Face `tokenizers`."""
+"""Text to ids, with no framing: what the Text field needs of Hugging Face `tokenizers`."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from .checks import as_array
 from .extras import needs
 
 # Texts are handed over in groups of about this many characters, which bounds the library's memory.
@@ -27,26 +26,11 @@ class TextCodec:
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text is five characters
         added = self._backend.get_added_tokens_decoder()
         self._control_ids = frozenset(i for i, token in added.items() if token.special)
-        self.vocab_size: int = max(self._backend.get_vocab().values()) + 1
+        self._size: int = max(self._backend.get_vocab().values()) + 1
 
     @cached_property
     def _definition(self) -> str:
         return str(self._backend.to_str())
-
-    def encode(self, text: str) -> list[int]:
-        """The ids of a text, with no framing."""
-        return next(self._pieces([text]))
-
-    def decode(self, ids: Any) -> str:
-        """The text of ids, without control tokens. Broken UTF-8 gives replacement characters."""
-        return str(self._backend.decode(self._known(as_array(ids).tolist()), skip_special_tokens=True))
-
-    def _known(self, ids: list[int]) -> list[int]:
-        # The library passes over an id that it does not know.
-        for position, token in enumerate(ids):
-            if not isinstance(token, int) or not 0 <= token < self.vocab_size:
-                raise ValueError(f"position {position}: {token} is not an id of this text tokenizer.")
-        return ids
 
     def _pieces(self, texts: Sequence[str]) -> Iterator[list[int]]:
         start = size = 0
@@ -75,4 +59,4 @@ class TextCodec:
         self._backend.encode_special_tokens = True  # the library does not pickle it
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(vocab_size={self.vocab_size})"
+        return f"{type(self).__name__}({self._size} pieces)"

@@ -19,6 +19,7 @@ _NO_AREA = 1e-9
 def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: float, clip_polygons: bool) -> Objects:
     """The objects that are still in view, in the augmented image. `swap` reorders the joints."""
     columns, edges, matrix = columns_of(objects), path.edges, path.matrix
+    columns.pop("mask_codes", None)  # they describe the box's old pixels
     alive = np.ones(len(objects), bool)
     view = follow_boxes(np.array([(0.0, 0.0, *path.source)]), edges, matrix)[1][0]
 
