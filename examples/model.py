@@ -12,8 +12,6 @@ RECENT = 4  # tokens that each step sees directly
 
 
 class Residual(nn.Module):
-    """ResNet's basic block, with its names, so that published weights load."""
-
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
         self.conv1, self.bn1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs)
@@ -81,22 +79,33 @@ class Pix2Seq(nn.Module):
         self.backbone = backbone(dim)
         self.tokens = PlainEmbedding(tok, dim) if plain else TokenEmbedding(tok, dim)
         self.steps = nn.Parameter(torch.randn(length, dim) * 0.2)
-        self.recent = nn.Linear(RECENT * dim, dim)
+        self.recent, self.seen = nn.Linear(RECENT * dim, dim), nn.Linear(dim, dim)
         self.blocks = nn.ModuleList(Block(dim, heads=4) for _ in range(layers))
         self.norm = nn.LayerNorm(dim)
 
-    def encode(self, images: Tensor) -> Tensor:
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The feature map, and its cells in a row with their positions."""
         maps = self.backbone(images.contiguous(memory_format=torch.channels_last))
-        return maps.flatten(2).transpose(1, 2) + self.tokens.image_positions(*maps.shape[2:])
+        return maps, maps.flatten(2).transpose(1, 2) + self.tokens.image_positions(*maps.shape[2:])
 
-    def decode(self, features: Tensor, ids: Tensor, caches: list[Cache]) -> Tensor:
+    def glimpse(self, maps: Tensor, ids: Tensor, start: int) -> Tensor:
+        """For each token of `ids[:, start:]` that completes a place (x, y), the image's features there."""
+        coordinate = ids < self.tok.bins
+        period = 4 if p2s.Box("cxcywh") in self.tok.layout else 2  # a width and a height are not a place
+        completes = coordinate & (coordinate.cumsum(1) % period == 2 % period)
+        places = torch.stack([ids.roll(1, 1), ids], -1)[:, None, start:] / (self.tok.bins - 1) * 2 - 1
+        seen = F.grid_sample(maps, places, padding_mode="border", align_corners=False)[:, :, 0].transpose(1, 2)
+        return self.seen(seen) * completes[:, start:, None]
+
+    def decode(self, image: tuple[Tensor, Tensor], ids: Tensor, caches: list[Cache]) -> Tensor:
         """The logits of every step, or with filled caches, of the last one."""
-        new = 1 if caches[0] else ids.shape[1]
-        window = F.pad(self.tokens(ids, -new - RECENT + 1), (0, 0, RECENT - 1, 0))[:, -new - RECENT + 1 :]
+        (maps, cells), new = image, 1 if caches[0] else ids.shape[1]
+        start = -new - RECENT + 1
+        window = F.pad(self.tokens(ids, start) + self.glimpse(maps, ids, start), (0, 0, RECENT - 1, 0))[:, start:]
         recent = torch.cat([window[:, i : i + new] for i in range(RECENT)], -1)
         x = window[:, -new:] + self.recent(recent) + self.steps[ids.shape[1] - new : ids.shape[1]]
         for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, features, cache)
+            x = block(x, cells, cache)
         return self.tokens.logits(self.norm(x), ids)
 
     def forward(self, images: Tensor, inputs: Tensor) -> Tensor:
@@ -106,9 +115,9 @@ class Pix2Seq(nn.Module):
     def generate(self, images: Tensor, min_objects: int = 0) -> tuple[Tensor, Tensor]:
         """Greedy ids under the grammar, and the unmasked logits of each step."""
         processor = p2s.LogitsProcessor(self.tok, max_new_tokens=self.length, min_objects=min_objects)
-        features, caches, logits = self.encode(images), [Cache() for _ in self.blocks], []
+        image, caches, logits = self.encode(images), [Cache() for _ in self.blocks], []
         ids = torch.full((len(images), 1), self.tok.bos_id, device=images.device)
         while ids.shape[1] <= self.length and not (ids == self.tok.eos_id).any(1).all():
-            logits.append(self.decode(features, ids, caches)[:, -1])
+            logits.append(self.decode(image, ids, caches)[:, -1])
             ids = torch.cat([ids, processor(ids, logits[-1]).argmax(1, keepdim=True)], 1)
         return ids, torch.stack(logits, 1)

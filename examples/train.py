@@ -67,7 +67,9 @@ def batches(dataset: TokenDataset, settings: Settings, first_step: int, rank: in
         sampler.set_epoch(epoch)
         dataset.set_epoch(epoch)
         left = list(sampler)[done * size :] if epoch == first_epoch else list(sampler)
-        yield from DataLoader(dataset, size, sampler=left, drop_last=True, collate_fn=dataset.collate, num_workers=settings.workers)
+        yield from DataLoader(
+            dataset, size, sampler=left, drop_last=True, collate_fn=dataset.collate, num_workers=settings.workers
+        )
 
 
 def train(model: Pix2Seq, dataset: TokenDataset, settings: Settings, checkpoint: Path, stop_at: int) -> None:
@@ -77,7 +79,10 @@ def train(model: Pix2Seq, dataset: TokenDataset, settings: Settings, checkpoint:
     done = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device)
-        if saved["settings"] != asdict(settings) or p2s.Tokenizer.load(checkpoint.with_name("tokenizer.json")) != model.tok:
+        if (
+            saved["settings"] != asdict(settings)
+            or p2s.Tokenizer.load(checkpoint.with_name("tokenizer.json")) != model.tok
+        ):
             raise ValueError(f"{checkpoint} was made with other settings. Choose another --out.")
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
@@ -87,7 +92,9 @@ def train(model: Pix2Seq, dataset: TokenDataset, settings: Settings, checkpoint:
 
     network = torch.nn.parallel.DistributedDataParallel(model) if world > 1 else model
     started, losses = time.monotonic(), []
-    for step, batch in enumerate(islice(batches(dataset, settings, done, rank, world), max(stop_at - done, 0)), done + 1):
+    for step, batch in enumerate(
+        islice(batches(dataset, settings, done, rank, world), max(stop_at - done, 0)), done + 1
+    ):
         images, inputs, targets, weights = (batch[key].to(device) for key in ("images", "inputs", "targets", "weights"))
         loss = token_loss(network(images, inputs), targets, weights, tok=model.tok, soft_bins=settings.soft_bins)
         progress = step / settings.steps  # a short warm-up, a plateau, and a linear fall
@@ -129,7 +136,9 @@ def run(arguments: argparse.Namespace) -> None:
     if "RANK" in os.environ:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     torch.manual_seed(settings.seed)
-    model = Pix2Seq(dataset.tok, settings.max_tokens, settings.dim, settings.layers, settings.plain_embedding).to(device)
+    model = Pix2Seq(dataset.tok, settings.max_tokens, settings.dim, settings.layers, settings.plain_embedding).to(
+        device
+    )
     train(model, dataset, settings, arguments.out / "checkpoint.pt", min(arguments.stop_at, settings.steps))
     if distributed.is_initialized():
         distributed.destroy_process_group()
@@ -139,7 +148,9 @@ def run(arguments: argparse.Namespace) -> None:
         metrics = coco.evaluate(testing, results)
         (arguments.out / "predictions.json").write_text(json.dumps(results))
         (arguments.out / "metrics.json").write_text(json.dumps(metrics, indent=2))
-        print(f"{metrics['task']} on {len(testing)} held-out images: AP {metrics['ap']:.3f}, AP50 {metrics['ap50']:.3f}")
+        print(
+            f"{metrics['task']} on {len(testing)} held-out images: AP {metrics['ap']:.3f}, AP50 {metrics['ap50']:.3f}"
+        )
 
 
 if __name__ == "__main__":

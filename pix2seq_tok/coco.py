@@ -3,29 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from ._uses.coco_ap import Record, Truth, records
+from ._uses.coco_results import checked
 from ._uses.tasks import Task, require
-from ._values.annotations import Annotations, plain_id
+from ._values.annotations import Annotations
 from ._values.checks import one_of
 from ._values.objects import Objects
 
 __all__ = ["evaluate", "results"]
-
-
-class _Mask(msgspec.Struct):
-    size: tuple[int, int]
-    counts: str | list[int]
-
-
-class _Result(msgspec.Struct, omit_defaults=True):
-    image_id: int | float | str
-    category_id: int | float | str
-    score: float | None = None
-    bbox: tuple[float, float, float, float] | None = None
-    keypoints: list[float] | None = None
-    segmentation: list[list[float]] | _Mask | None = None
 
 
 _KEYS: dict[Task, str] = {"keypoints": "keypoints", "polygons": "segmentation", "boxes": "bbox"}
@@ -55,23 +40,12 @@ def evaluate(annotations: Annotations, results: Sequence[Record], *, task: Task 
 
     By default the `task` is the first of keypoints, polygons and boxes that every result has.
     """
-    try:
-        found = msgspec.to_builtins(msgspec.convert(results, list[_Result], strict=False))
-    except msgspec.ValidationError as error:
-        raise ValueError(f"These are not COCO results: {error}.") from None
+    found = checked(annotations, results)
     if task is None:
         task = next((name for name, key in _KEYS.items() if found and all(r.get(key) for r in found)), "boxes")
     one_of("task", task, _KEYS)
     require(annotations, task)
-    tables = {
-        "image_id": {plain_id(image_id): row for row, image_id in enumerate(annotations.image_ids)},
-        "category_id": {category_id: label for label, category_id in enumerate(annotations.category_ids)},
-    }
     for number, result in enumerate(found):
         if _KEYS[task] not in result:
             raise ValueError(f"result {number} has no {_KEYS[task]}, which the task {task} needs.")
-        for key, table in tables.items():
-            if plain_id(result[key]) not in table:
-                raise ValueError(f"result {number} has the {key} {result[key]!r}, which the ground truth does not.")
-            result[key] = table[plain_id(result[key])]
     return {"task": task, **Truth(annotations, task).score(found)}

@@ -64,7 +64,9 @@ class TokenEmbedding(torch.nn.Module):
         self._frequencies = torch.logspace(0, math.log2(max(tok.bins / 2, 2)), dim // 4, base=2) * math.pi / 2
         places = torch.from_numpy(tok.quantizer.dequantize(range(tok.bins), tok.bins)).float()
         self.register_buffer("waves", self._features(places), persistent=False)
-        self.register_buffer("paired", torch.from_numpy((book.kinds == COORD) | (book.kinds == MISSING)), persistent=False)
+        self.register_buffer(
+            "paired", torch.from_numpy((book.kinds == COORD) | (book.kinds == MISSING)), persistent=False
+        )
 
         self.learned = torch.nn.Embedding(tok.vocab_size - tok.bins + 1, dim)  # all bins share one row
         self.head = torch.nn.Linear(dim, tok.vocab_size - tok.bins + 1)

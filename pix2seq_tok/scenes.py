@@ -55,7 +55,7 @@ class _Scenes(Annotations):
             limbs = [fixed(joints[list(limb)]) for limb in _SKELETON.limbs]
             cv2.polylines(canvas, limbs, False, colour, max(1, round(2 * _LIMB * height)), shift=4)
             cv2.circle(canvas, fixed(joints[0]).tolist(), round(_HEAD * height * 16), colour, -1, shift=4)
-        return cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA))
 
 
 def generate(
@@ -104,7 +104,10 @@ def _scene(chance: random.Random, labels: list[int]) -> list[tuple[int, Floats, 
         ring, joints = _figure(chance) if label == _FIGURE else (_shape(chance, label), None)
         low, high = ring.min(axis=0), ring.max(axis=0)
         shift = np.array([chance.uniform(0.01 - a, 0.99 - b) for a, b in zip(low, high, strict=True)])
-        if all((low + shift > other.max(axis=0)).any() or (high + shift < other.min(axis=0)).any() for _, other, _ in placed):
+        if all(
+            (low + shift > other.max(axis=0)).any() or (high + shift < other.min(axis=0)).any()
+            for _, other, _ in placed
+        ):
             placed.append((label, ring + shift, np.zeros((len(_JOINTS), 2)) if joints is None else joints + shift))
         if len(placed) == wanted:
             break
@@ -119,7 +122,7 @@ def _towards(degrees: float) -> Floats:
 def _shape(chance: random.Random, label: int) -> Floats:
     sine, cosine = _towards(chance.uniform(-20, 20))
     stretch = np.array([chance.uniform(0.8, 1.2), chance.uniform(0.8, 1.2)]) * chance.uniform(0.07, 0.2)
-    return np.array(_OUTLINES[label]) * stretch @ np.array([[cosine, sine], [-sine, cosine]])
+    return np.asarray(np.array(_OUTLINES[label]) * stretch @ np.array([[cosine, sine], [-sine, cosine]]))
 
 
 def _height(joints: Floats) -> float:

@@ -34,7 +34,9 @@ class Frames(NamedTuple):
     sizes: Floats
 
 
-class Field(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="field", tag=str.lower, repr_omit_defaults=True):
+class Field(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="field", tag=str.lower, repr_omit_defaults=True
+):
     def _slots(self, grammar: Builder, after: list[int]) -> list[int]:
         """Add slots that follow the states `after`, and return the states in which the field may end."""
         raise NotImplementedError

@@ -48,7 +48,7 @@ def _integers(ids: Any) -> Ints:
     if array.ndim and array.shape[-1] > MAX_LENGTH:
         raise DecodeError(f"A sequence of {array.shape[-1]:,} tokens is past the limit of {MAX_LENGTH:,}.")
     if array.dtype.kind == "i" or not array.size:
-        return np.require(array, np.int64, "CW")
+        return np.require(array, np.int64, ("C", "W"))
     if array.dtype.kind == "u":
         return np.require(np.minimum(array.astype(np.uint64), 2**62), np.int64, "C")
     # Python integers too large for int64 arrive as floats or objects. They are simply not in the vocabulary.
@@ -65,7 +65,14 @@ def find_records(plan: Plan, ids: Ints, bounds: Ints, errors: Errors, *, named: 
     book, grammar = plan.book, plan.grammar
     kinds = parse.kinds_of(ids, book.kinds)
     records, rows, faults = parse.parse(
-        ids, bounds, kinds, grammar.table, grammar.width, plan.single, book.vocab.pad == book.vocab.eos, bool(plan.prompt)
+        ids,
+        bounds,
+        kinds,
+        grammar.table,
+        grammar.width,
+        plan.single,
+        book.vocab.pad == book.vocab.eos,
+        bool(plan.prompt),
     )
     problems = []
     for row, position, state, number, code in faults:

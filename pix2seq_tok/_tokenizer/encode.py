@@ -157,7 +157,9 @@ def _encode_group(plan: Plan, batch: Batch, seeds: Seeds, options: Options) -> R
 
 def _check_length(lengths: Ints) -> None:
     if lengths.max() > MAX_LENGTH:
-        raise ValueError(f"A sequence of {lengths.max():,} tokens is past the limit of {MAX_LENGTH:,}. Pass max_tokens.")
+        raise ValueError(
+            f"A sequence of {lengths.max():,} tokens is past the limit of {MAX_LENGTH:,}. Pass max_tokens."
+        )
 
 
 def _shape_polygons(batch: Batch, seeds: Seeds, options: Options) -> None:
@@ -172,7 +174,7 @@ def _sorted(plan: Plan, batch: Batch, order: str) -> Ints:
     parts = [extents(columns_of(image)) for image in batch.filled]
     if any(part is None for part in parts):
         raise ValueError(f'order="{order}" needs boxes, polygons, keypoints or points. Use "given" or "random".')
-    boxes = np.concatenate([np.zeros((0, 4)), *parts])  # type: ignore[list-item]
+    boxes = np.concatenate([np.zeros((0, 4)), *parts])
     x, y = boxes[:, 0], boxes[:, 1]
     if order == "area":
         keys = [-(batch.polygons().areas() if plan.has_polygons else box_areas(boxes))]

@@ -90,7 +90,9 @@ def explain(plan: Plan, ids: Any, width: Any, height: Any, class_names: Sequence
     speller = _Speller(plan, size, class_names)
     parsed = decode.find_records(plan, *decode.one_row(ids), "skip", named=False)
     tokens, vocab = parsed.ids.tolist(), plan.book.vocab
-    start, stop, ended = parse.body(parse.kinds_of(parsed.ids, plan.book.kinds), vocab.pad == vocab.eos, bool(plan.prompt))
+    start, stop, ended = parse.body(
+        parse.kinds_of(parsed.ids, plan.book.kinds), vocab.pad == vocab.eos, bool(plan.prompt)
+    )
 
     complete = set(parsed.records[:, 0].tolist())
     faults = {problem.position for _, problem in parsed.problems}

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from .._layout.fields import AnyField
-from .._values.files import PathLike, replacing
+from .._values.files import PathLike
 from .._values.quantizer import Quantizer
 from .._values.text_codec import TextCodec
 from .._values.vocab import Vocab
@@ -31,10 +31,9 @@ class Saved(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     vocab: Vocab
 
 
-def write(path: PathLike, arguments: dict[str, Any]) -> None:
+def to_json(arguments: dict[str, Any]) -> bytes:
     encoded = msgspec.json.encode(Saved(format=FORMAT, version=VERSION, **arguments), enc_hook=_to_json)
-    with replacing(path) as file:
-        file.write(msgspec.json.format(encoded) + b"\n")
+    return msgspec.json.format(encoded) + b"\n"
 
 
 def read(path: PathLike) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from .._layout.fields import Field
 from .._values.checks import MAX_VOCAB, whole
 from .._values.errors import Errors
-from .._values.files import PathLike
+from .._values.files import PathLike, replacing
 from .._values.objects import Objects
 from .._values.padding import Padding, PadLength, PadSide
 from .._values.quantizer import Quantizer
@@ -181,7 +181,8 @@ class Tokenizer:
 
     def save(self, path: PathLike) -> None:
         """Write one JSON file that holds every id."""
-        saved.write(path, self._arguments())
+        with replacing(path) as file:
+            file.write(saved.to_json(self._arguments()))
 
     @classmethod
     def load(cls, path: PathLike) -> "Tokenizer":

@@ -41,7 +41,9 @@ class LogitsProcessor:
             )
         tables, ids = self._on_device(scores)
         kinds, count = self._response(input_ids, tables)
-        state, begun = self._fixed(kinds, count, tables) if self.tok._plan.grammar.width else self._walked(kinds, tables)
+        state, begun = (
+            self._fixed(kinds, count, tables) if self.tok._plan.grammar.width else self._walked(kinds, tables)
+        )
 
         cost = tables.cost[state]
         if self.min_objects:

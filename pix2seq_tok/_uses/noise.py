@@ -43,10 +43,14 @@ class Noise:
         whole("Noise's total", self.total, 1)
         chances = (self.true_class, self.random_class, self.noise_class)
         if min(chances) < 0 or not abs(sum(chances) - 1) < 1e-6:
-            raise ValueError(f"true_class, random_class and noise_class must add up to 1, got {chances}. Set all three.")
+            raise ValueError(
+                f"true_class, random_class and noise_class must add up to 1, got {chances}. Set all three."
+            )
 
 
-def noisy_records(plan: Plan, objects: Any, row_seeds: Seeds, options: Options, noise: Noise) -> tuple[Ints, Ints, Bools]:
+def noisy_records(
+    plan: Plan, objects: Any, row_seeds: Seeds, options: Options, noise: Noise
+) -> tuple[Ints, Ints, Bools]:
     """(rows, total, width) records, the corrupted class of each, and which are real."""
     rows, total, width = len(row_seeds), int(noise.total), plan.grammar.width
     _check(plan, options, rows, total)

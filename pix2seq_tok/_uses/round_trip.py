@@ -84,7 +84,7 @@ class Trip(NamedTuple):
     """Images after encoding and decoding."""
 
     decoded: list[Objects]
-    index: list[Ints]  # for each image, which of its objects each decoded one is
+    origins: list[Ints]  # for each image, which of its objects each decoded one is
     lengths: Ints
     clipped: int
     bins: int | None
@@ -150,22 +150,22 @@ class Bench:
         if not self.truth or not self.scored:
             return {}
         results = []
-        for row, (objects, decoded, index) in enumerate(zip(self.images, trip.decoded, trip.index, strict=True)):
+        for row, (objects, decoded, index) in enumerate(zip(self.images, trip.decoded, trip.origins, strict=True)):
             labels = [0] * len(index) if objects.labels is None else objects.labels[index].tolist()
             for record, label in zip(records(decoded, row), labels, strict=True):
                 results.append({**record, "category_id": label})
         return self.truth.score(results)
 
     def report(self, trip: Trip) -> RoundTrip:
-        before = [objects[index] for objects, index in zip(self.images, trip.index, strict=True)]
-        places = [(row, place) for row, index in enumerate(trip.index) for place in range(len(index))]
-        areas = self.areas[[self.rows[row] + trip.index[row][place] for row, place in places]]
+        before = [objects[index] for objects, index in zip(self.images, trip.origins, strict=True)]
+        places = [(row, place) for row, index in enumerate(trip.origins) for place in range(len(index))]
+        areas = self.areas[[self.rows[row] + trip.origins[row][place] for row, place in places]]
         costs = compare(before, trip.decoded, self.task, areas)
         ranking = np.lexsort([-costs.worst_errors, *([] if costs.overlaps is None else [costs.overlaps])])[:_WORST]
         worst = [
             {
                 "image_id": self.image_ids[row],
-                "object": int(self.numbers[row][trip.index[row][place]]),
+                "object": int(self.numbers[row][trip.origins[row][place]]),
                 "iou": None if costs.overlaps is None else float(costs.overlaps[i]),
                 "error_px": float(costs.worst_errors[i]),
             }
@@ -191,19 +191,29 @@ class Bench:
             ap50=ap.get("ap50"),
             ap_small=ap.get("ap_small"),
             worst=worst,
-            _details=Details(trip, before, np.sqrt(areas), costs.worst_errors, costs.overlaps, [places[i] for i in ranking]),
+            _details=Details(
+                trip, before, np.sqrt(areas), costs.worst_errors, costs.overlaps, [places[i] for i in ranking]
+            ),
         )
 
     def fewest_bins(
-        self, tok: Tokenizer, target_ap: float, max_tokens: int | None, on_step: Callable[[], Any] = lambda: None
+        self,
+        tok: Tokenizer,
+        target_ap: float,
+        max_tokens: int | None,
+        on_trial: Callable[[int, float], Any] | None = None,
     ) -> int | None:
         """A count that reaches the AP where one bin fewer does not, by bisection. None if no count does."""
         if not 0 < target_ap <= 1:
             raise ValueError(f"The wanted AP must be above 0 and at most 1, got {target_ap}.")
+        if not self.scored:
+            raise ValueError("There is no AP to reach: it takes boxes, keypoints or polygons in pixels.")
 
         def reaches(bins: int) -> bool:
-            on_step()
-            return (self.ap(self.through(with_bins(tok, bins), max_tokens)).get("ap") or 0) >= target_ap - 1e-9
+            ap = self.ap(self.through(with_bins(tok, bins), max_tokens)).get("ap") or 0
+            if on_trial:
+                on_trial(bins, ap)
+            return ap >= target_ap - 1e-9
 
         low, high = 1, 256
         while not reaches(high):
@@ -238,7 +248,11 @@ def round_trip(
     >>> report.max_error_px, report.error_bound_px, report.mean_iou
     (2.0, 5.0, 0.95)
     """
-    source = objects if isinstance(objects, Annotations) else image_list([objects] if isinstance(objects, Objects) else objects)[0]
+    source = (
+        objects
+        if isinstance(objects, Annotations)
+        else image_list([objects] if isinstance(objects, Objects) else objects)[0]
+    )
     bench = Bench.for_tokenizer(tok, source)
     report = bench.report(bench.through(tok, max_tokens))
     return report if target_ap is None else replace(report, fewest_bins=bench.fewest_bins(tok, target_ap, max_tokens))

@@ -23,7 +23,20 @@ from .noise import Noise, label_place, noisy_records
 
 Weights = NDArray[np.float32]
 
-_TAUGHT = ("point", "box", "keypoint", "missing", "polygon", "separator", "label", "noise", "marker", "text", "end", "eos")
+_TAUGHT = (
+    "point",
+    "box",
+    "keypoint",
+    "missing",
+    "polygon",
+    "separator",
+    "label",
+    "noise",
+    "marker",
+    "text",
+    "end",
+    "eos",
+)
 DEFAULT_WEIGHTS = dict.fromkeys(_TAUGHT, 1.0) | dict.fromkeys(("noise_box", "prompt", "pad"), 0.0)
 
 
@@ -106,7 +119,9 @@ def training_batch(
     type_ids = mask if responses is None else padder.matrix(responses, rows.lengths, False)[0]
     if padder.left:  # a row's first token is never predicted
         scale[np.arange(len(scale)), scale.shape[1] - rows.lengths] = 0
-    return TrainingBatch(inputs[:, :-1].copy(), ids[:, 1:].copy(), scale[:, 1:].copy(), ids, mask, type_ids.astype(np.uint8))
+    return TrainingBatch(
+        inputs[:, :-1].copy(), ids[:, 1:].copy(), scale[:, 1:].copy(), ids, mask, type_ids.astype(np.uint8)
+    )
 
 
 def _weights(overrides: Mapping[str, float]) -> dict[str, float]:

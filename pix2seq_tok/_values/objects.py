@@ -238,9 +238,7 @@ def _joints(keypoints: Any, visibility: Any) -> tuple[Floats, Ints]:
         return joints, np.full(joints.shape[:2], 2, np.int64)
     flags = _counting_numbers("visibility", _numbers("visibility", visibility, ("N", "K")))
     if flags.shape != joints.shape[:2]:
-        raise ValueError(
-            f"visibility has shape {flags.shape} but keypoints {joints.shape}. Give one flag a joint."
-        )
+        raise ValueError(f"visibility has shape {flags.shape} but keypoints {joints.shape}. Give one flag a joint.")
     joints[(flags == 0)[..., None] & ~np.isfinite(joints)] = 0
     return joints, flags
 

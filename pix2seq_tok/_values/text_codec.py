@@ -18,7 +18,7 @@ class TextCodec:
             import tokenizers
 
         try:
-            self._backend = tokenizers.Tokenizer.from_str(definition)
+            self._backend: Any = tokenizers.Tokenizer.from_str(definition)
         except Exception as error:  # the library raises nothing narrower
             raise ValueError(f"Not a text tokenizer's definition: {error}") from None
         self._backend.no_padding()

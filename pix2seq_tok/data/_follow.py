@@ -25,7 +25,11 @@ def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: fl
 
     def enough(seen: Floats, whole: Floats) -> Bools:
         # An object larger than the view is measured against the view. One without area stays while it is inside.
-        return np.where(whole > _NO_AREA, seen > np.maximum(min_visibility * np.minimum(whole, view) - _NO_AREA, _NO_AREA), seen >= 0)
+        return np.where(
+            whole > _NO_AREA,
+            seen > np.maximum(min_visibility * np.minimum(whole, view) - _NO_AREA, _NO_AREA),
+            seen >= 0,
+        )
 
     if objects.boxes is not None:
         columns["boxes"], seen = follow_boxes(objects.boxes, edges, matrix)
@@ -55,7 +59,8 @@ def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: fl
 
 def backwards(objects: Objects, path: Path, swap: Ints | None) -> Objects:
     """All the objects in the source image, with what lies beyond its edge moved onto it."""
-    columns, inverse, no_edges = columns_of(objects), np.linalg.inv(path.matrix), np.zeros((0, 3))
+    columns, no_edges = columns_of(objects), np.zeros((0, 3))
+    inverse = np.linalg.inv(path.matrix).astype(np.float64)
     if objects.boxes is not None:
         corners = follow_points(box_corners(objects.boxes).reshape(-1, 2), no_edges, inverse)[0].reshape(-1, 4, 2)
         columns["boxes"] = np.hstack([corners.min(axis=1), corners.max(axis=1)])
@@ -65,7 +70,9 @@ def backwards(objects: Objects, path: Path, swap: Ints | None) -> Objects:
     if objects.points is not None:
         columns["points"] = follow_points(objects.points, no_edges, inverse)[0]
     if objects.keypoints is not None and objects.visibility is not None:
-        _set_joints(columns, follow_points(objects.keypoints.reshape(-1, 2), no_edges, inverse)[0], objects.visibility, swap)
+        _set_joints(
+            columns, follow_points(objects.keypoints.reshape(-1, 2), no_edges, inverse)[0], objects.visibility, swap
+        )
     result = _inside(columns, path.source, len(objects))[:]
     result.problems.extend(objects.problems)
     return result

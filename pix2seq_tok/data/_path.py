@@ -42,7 +42,7 @@ class Path:
         """The boxes still in view, as fractions of the present frame: what box-aware crops ask for."""
         boxes = np.zeros((0, 4)) if self._boxes is None else self._boxes
         moved, areas = follow_boxes(boxes, self.edges, self.matrix)
-        return np.clip(moved[areas > 0] / np.tile(self.size, 2), 0, 1)
+        return np.asarray(np.clip(moved[areas > 0] / np.tile(self.size, 2), 0, 1))
 
 
 @kernel

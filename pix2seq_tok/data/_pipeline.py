@@ -37,7 +37,7 @@ class Pipeline:
                 generator, chance = np.random.default_rng(numpy_seed), random.Random(python_seed)
                 for transform in group:
                     transform.random_generator, transform.py_random = generator, chance
-        data = {"image": image, "path": Path(_size(image), boxes)}
+        data: dict[str, Any] = {"image": image, "path": Path(_size(image), boxes)}
         for step in self._steps:
             data = step(**data)
         _check_size(data["image"], data["path"])

@@ -196,7 +196,7 @@ class _Dataset:
         self.chunks.clear()
 
         order = np.argsort(whole["rows"], kind="stable")
-        columns = {"boxes": whole["boxes"][order], "labels": whole["labels"][order]}
+        columns: dict[str, Any] = {"boxes": whole["boxes"][order], "labels": whole["labels"][order]}
         if count:
             columns["keypoints"] = whole["joints"][order, :, :2]
             columns["visibility"] = whole["joints"][order, :, 2].astype(np.int64)
@@ -238,7 +238,7 @@ def _joints(annotations: list[_Annotation]) -> Floats:
     listed = []
     for annotation in annotations:
         try:
-            listed.append(annotation.keypoints is not _NULL and _numbers(annotation.keypoints) or [])
+            listed.append((annotation.keypoints is not _NULL and _numbers(annotation.keypoints)) or [])
         except msgspec.ValidationError as error:
             raise _fault(annotation, f"its keypoints are not a list of numbers: {error}") from None
         if len(listed[-1]) % 3:

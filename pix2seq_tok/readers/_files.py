@@ -116,7 +116,7 @@ class ImageFinder:
         return None
 
     def find_or_guess(self, written: str) -> str:
-        return self.find(written) or os.sep.join([str(self._roots[0]), *parts_of(written)])
+        return self.find(written) or os.sep.join([str(self._roots[0]), *parts_of(written)])  # noqa: PTH118 - speed
 
     def _listing(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._listings:

@@ -86,7 +86,7 @@ def _search(root: Path) -> tuple[str | None, list[Path]]:
             return next(iter(found.items()))
         if _has_labels(level):
             return "YOLO labels", []
-        level = [path for folder in level if not folder.suffix.lower() in IMAGE_SUFFIXES for path in children(folder)]
+        level = [path for folder in level if folder.suffix.lower() not in IMAGE_SUFFIXES for path in children(folder)]
     return None, []
 
 

@@ -8,8 +8,19 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from .._values.annotations import Annotations
 from ._collector import Collector, number, size_of
-from ._files import IMAGE_SUFFIXES, ImageFinder, child, children, folded, in_split, naming, no_such_split, parts_of
-from ._files import split_named, text_of
+from ._files import (
+    IMAGE_SUFFIXES,
+    ImageFinder,
+    child,
+    children,
+    folded,
+    in_split,
+    naming,
+    no_such_split,
+    parts_of,
+    split_named,
+    text_of,
+)
 
 
 def parse_xml(file: Path) -> Element:
@@ -55,7 +66,9 @@ def _in_split(files: list[Path], root: Path, split: str | None) -> list[Path]:
     known: Counter[str] = Counter()
     for folder in dict.fromkeys(file.parent for file in files):
         sets = child(folder.parent, "ImageSets")
-        lists = {folded(p.stem): p for p in children(sets) + children(child(sets, "Main")) if p.suffix.lower() == ".txt"}
+        lists = {
+            folded(p.stem): p for p in children(sets) + children(child(sets, "Main")) if p.suffix.lower() == ".txt"
+        }
         known.update(name for name in lists if "_" not in name)
         listing = lists.get(folded(split)) or lists.get(split_named(split) or "")
         if listing:
@@ -86,7 +99,9 @@ def _name(item: Element) -> str:
 def _add(collector: Collector, file: Path, document: Element, finder: ImageFinder) -> None:
     # <filename> goes stale when files are renamed, so an image named like the XML file comes first.
     path = finder.find(file.stem) or finder.find_or_guess((document.findtext("filename") or "").strip() or file.stem)
-    sides = [number((document.findtext(f"size/{side}") or "").strip() or 0, f"<{side}>") for side in ("width", "height")]
+    sides = [
+        number((document.findtext(f"size/{side}") or "").strip() or 0, f"<{side}>") for side in ("width", "height")
+    ]
     collector.image(file, path, size_of(path, *sides))
     for place, item in enumerate(document.findall("object")):
         collector.left_out["parts of objects"] += len(item.findall("part"))

@@ -11,8 +11,19 @@ from .._values.annotations import Annotations
 from .._values.images import read_size
 from .._values.skeleton import COCO_PERSON, Skeleton
 from ._collector import Collector, number
-from ._files import IMAGE_SUFFIXES, ImageFinder, child, files_below, folded, in_split, naming, no_such_split
-from ._files import parts_of, split_named, text_of
+from ._files import (
+    IMAGE_SUFFIXES,
+    ImageFinder,
+    child,
+    files_below,
+    folded,
+    in_split,
+    naming,
+    no_such_split,
+    parts_of,
+    split_named,
+    text_of,
+)
 
 NOT_LABELS = ("classes.txt", "labels.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
 _FURTHEST = 3  # image sizes from the origin; beyond it, a value is surely in pixels
@@ -113,7 +124,9 @@ class _Pairs:
 
 def _label_files(folder: Path) -> list[Path]:
     files = files_below(folder, (".txt",))
-    return [file for file in files if file.name.lower() not in NOT_LABELS and not file.name.lower().startswith("readme")]
+    return [
+        file for file in files if file.name.lower() not in NOT_LABELS and not file.name.lower().startswith("readme")
+    ]
 
 
 def _mirror(folder: Path, name: str, other: str) -> Path:
@@ -176,7 +189,11 @@ def _skeleton(settings: _Settings) -> Skeleton | None:
 
 
 def _read(
-    pairs: _Pairs, source: Path, classes: dict[int, str] | None, skeleton: Skeleton | None, shape: tuple[int, int] | None
+    pairs: _Pairs,
+    source: Path,
+    classes: dict[int, str] | None,
+    skeleton: Skeleton | None,
+    shape: tuple[int, int] | None,
 ) -> Annotations:
     if not pairs.labels:
         looked = f" in {', '.join(pairs.absent)}" if pairs.absent else ""

@@ -66,7 +66,9 @@ def _byte_level(vocab_file: Path, merges_file: Path) -> str:
         if len(merge) != 2 or not all(piece in vocab for piece in (*merge, "".join(merge))):
             raise ValueError(f"the merge {' '.join(merge)!r} is not two pieces of vocab.json that make a third.")
     if missing := set(tokenizers.pre_tokenizers.ByteLevel.alphabet()) - vocab.keys():
-        raise ValueError(f"vocab.json lacks {len(missing)} of the 256 bytes, so text would be lost. Use tokenizer.json.")
+        raise ValueError(
+            f"vocab.json lacks {len(missing)} of the 256 bytes, so text would be lost. Use tokenizer.json."
+        )
     built = tokenizers.ByteLevelBPETokenizer(vocab, [merge for merge in merges if merge])
     built.add_special_tokens([name for name in ("<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>") if name in vocab])
     return str(built.to_str())

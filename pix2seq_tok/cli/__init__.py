@@ -1,0 +1,31 @@
+"""The `pix2seq-tok` command."""
+
+import signal
+import sys
+import warnings
+
+import typer
+
+from . import _decode, _encode, _evaluate, _export, _roundtrip, _show
+from ._terminal import note
+
+_app = typer.Typer(
+    help="Boxes, keypoints and polygons to token sequences and back.", add_completion=False, rich_markup_mode=None
+)
+for _command in (_roundtrip.roundtrip, _show.show, _encode.encode, _decode.decode, _evaluate.evaluate, _export.export):
+    _app.command()(_command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    try:
+        sys.exit(_app(sys.argv[1:] or ["--help"], prog_name="pix2seq-tok", standalone_mode=False))
+    except (ValueError, OSError, ImportError) as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # a usage error, whose class differs between versions of Typer
+            raise
+        note(f"error: {error.format_message()}")
+        sys.exit(2)

@@ -1,0 +1,118 @@
+"""What `show` draws for each image, in each of its modes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._tokenizer.tokenizer import Tokenizer
+from .._uses.coco_results import checked
+from .._uses.round_trip import Bench
+from .._uses.tasks import fitted
+from .._values.annotations import Annotations, Id
+from .._values.images import Image, read_image
+from .._values.objects import Objects, columns_of, unchecked
+from .._values.rings import Rings
+from ..draw._pictures import backdrop, blank, viewable
+from ..readers._files import ImageFinder, naming
+from ._outputs import Outputs
+from ._results import as_objects, read_results
+
+
+class Comparison(NamedTuple):
+    image_id: Id
+    image: Any
+    panels: dict[str, Objects]  # by title
+
+
+def round_trips(annotations: Annotations, tokenizers: list[Tokenizer]) -> Iterator[Comparison]:
+    for row, image_id in enumerate(annotations.image_ids):
+        original = fitted(tokenizers[0], annotations[row], annotations.class_names)
+        with naming(f"image {image_id}"):
+            bench = Bench.for_tokenizer(tokenizers[0], [original])
+            trips = [bench.through(tok, None) for tok in tokenizers]
+        panels = {f"{trip.bins} bins, {trip.lengths.sum()} tokens": trip.decoded[0] for trip in trips}
+        yield Comparison(
+            image_id, backdrop(annotations, row), {"original": _like(original, trips[0].decoded[0])} | panels
+        )
+
+
+def decoded(outputs: Outputs, annotations: Annotations, folder: Path) -> Iterator[Comparison]:
+    finder = ImageFinder([folder])
+    for (image_id, name, row), lines in groupby(outputs, key=lambda output: output[:3]):
+        objects = _joined([output.objects for output in lines])
+        panels = {f"decoded: {len(objects)} objects, {len(objects.problems)} faults": objects}
+        if row is not None:
+            yield Comparison(image_id, backdrop(annotations, row), {"truth": _like(annotations[row], objects)} | panels)
+        elif name and (found := finder.find(name)):
+            yield Comparison(image_id, viewable(read_image(Path(found))), panels)
+        else:
+            yield Comparison(image_id, blank(objects.width, objects.height), panels)
+
+
+def predicted(path: Path, annotations: Annotations, min_score: float) -> Iterator[Comparison]:
+    results, by_row = read_results(path), defaultdict(list)
+    with naming(path):
+        for result in checked(annotations, results):
+            by_row[result["image_id"]].append(result)
+    # Images with predictions come first: the others may be of another split.
+    for row in sorted(range(len(annotations)), key=lambda row: row not in by_row):
+        truth = annotations[row]
+        with naming(f"{path}, image {annotations.image_ids[row]}"):
+            objects = as_objects(by_row[row], truth.width, truth.height)
+        shown = objects if objects.scores is None else objects[objects.scores >= min_score]
+        title = f"predicted: {len(shown)} of {len(objects)} score {min_score:g} or more"
+        panels = {"truth": _like(truth, objects), title: shown}
+        yield Comparison(annotations.image_ids[row], backdrop(annotations, row), panels)
+
+
+def augmented(path: Path, annotations: Annotations) -> Iterator[Comparison]:
+    """The image tensor of a real batch, and the objects that its ids decode to."""
+    from ..data import Config
+
+    dataset = Config(path).dataset(_OrBlank(annotations))
+    for row, image_id in enumerate(annotations.image_ids):
+        batch = dataset.collate([dataset[row]])
+        image = batch["images"][0]
+        size = {"width": image.shape[2], "height": image.shape[1]}
+        objects = _joined(dataset.tok.decode_batch(batch["ids"], **size) or [Objects(**size)])
+        title = f"{size['width']}x{size['height']} input, {int(batch['mask'].sum())} tokens"
+        yield Comparison(image_id, image, {title: objects})
+
+
+class _OrBlank(Annotations):
+    def __init__(self, source: Annotations) -> None:
+        self.__dict__.update(source.__dict__, _source=source)
+        self._source: Annotations
+
+    def image(self, index: int) -> Image:
+        try:
+            return self._source.image(index)
+        except FileNotFoundError:
+            width, height = np.rint(self._sizes[index]).astype(int)
+            return np.full((height, width, 3), 48, np.uint8)
+
+
+def _like(objects: Objects, other: Objects) -> Objects:
+    """Without the kinds of geometry that the other lacks, unless that would leave none."""
+    kinds = {name: getattr(other, name) is not None for name in ("boxes", "points", "keypoints", "polygons")}
+    if not any(getattr(objects, name) is not None for name, wanted in kinds.items() if wanted):
+        return objects
+    return objects.replace(**{name: None for name, wanted in kinds.items() if not wanted})
+
+
+def _joined(parts: list[Objects]) -> Objects:
+    """The sequences of one image, where each object has its own."""
+    columns: dict[str, Any] = {}
+    for name in columns_of(parts[0]):
+        pieces = [getattr(part, name) for part in parts]
+        if name == "texts":
+            columns[name] = [text for piece in pieces for text in piece]
+        else:
+            columns[name] = Rings.join(pieces) if name == "_rings" else np.concatenate(pieces)
+    objects = unchecked(parts[0].width, parts[0].height, sum(map(len, parts)), columns)
+    objects.problems.extend(problem for part in parts for problem in part.problems)
+    return objects

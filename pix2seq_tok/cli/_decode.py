@@ -1,0 +1,68 @@
+"""pix2seq-tok decode"""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from typer import Argument, Option
+
+from .._uses.coco_ap import records
+from .._values.files import replacing
+from ..formats._convert import Resizing
+from . import _options as options
+from ._outputs import Outputs
+from ._terminal import progress
+
+
+class OnError(str, Enum):
+    stop = "raise"
+    skip = "skip"
+
+
+def decode(
+    file: Annotated[Path, Argument(help="JSON lines with ids, or with --format a model's answers.")],
+    out: Annotated[Path, Option(help="The COCO file to write.")],
+    tokenizer: options.TokenizerFile = None,
+    format_name: options.Format = None,
+    dataset: Annotated[Path | None, Option(help="Gives the sizes and categories that FILE does not.")] = None,
+    results: Annotated[bool, Option("--results", help="Write a list of results, as --format always does.")] = False,
+    errors: Annotated[OnError | None, Option(help="Default: raise for ids, and skip for answers.")] = None,
+    min_pixels: options.MinPixels = None,
+    max_pixels: options.MaxPixels = None,
+    split: options.Split = None,
+    images: options.Images = None,
+) -> None:
+    """Turn token ids into a COCO dataset, or a model's answers into COCO results."""
+    options.refuse_overwriting(out, file, tokenizer, dataset)
+    if format_name:
+        options.refuse_with("with --format", tokenizer=tokenizer)
+    else:
+        options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
+    annotations = options.load_dataset(dataset, split, images) if dataset else None
+    skip = errors is OnError.skip or (errors is None and bool(format_name))
+    resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
+    outputs = Outputs(file, format_name or tokenizer, annotations, "skip" if skip else "raise", resizing)
+    results = results or bool(format_name)
+
+    listed: dict[Any, dict[str, Any]] = {}
+    count = 0
+    with replacing(out) as target, progress("Decoding") as step:
+        target.write(b"[" if results else b'{"info": {}, "annotations": [')
+        for image_id, name, _, objects in outputs:
+            image = {"id": image_id, "file_name": name, "width": objects.width, "height": objects.height}
+            if listed.setdefault(image_id, image) != image:
+                raise ValueError(f"{file}: two different images have the id {image_id}. Give each its own.")
+            for record in records(objects, image_id):
+                count += 1
+                record["category_id"] = outputs.categories[record["category_id"]].id
+                record |= {"score": 1.0} if results else {"id": count, "iscrowd": 0}
+                target.write(b"," * (count > 1) + b"\n" + msgspec.json.encode(record))
+            step()
+        target.write(b"\n]")
+        if not results:
+            categories = [{k: v for k, v in c.items() if k != "label"} for c in msgspec.to_builtins(outputs.categories)]
+            target.write(b",\n" + msgspec.json.encode({"images": list(listed.values()), "categories": categories})[1:])
+        target.write(b"\n")
+    print(f"Wrote {count} objects of {len(listed)} images to {out}")
+    outputs.report()

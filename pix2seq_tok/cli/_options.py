@@ -1,0 +1,75 @@
+"""The options that commands share, and what they load."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import formats, readers, scenes
+from .._tokenizer.tokenizer import Tokenizer
+from .._uses.round_trip import with_bins
+from .._uses.tasks import default_tokenizer, require, task_of
+from .._values.annotations import Annotations
+from ._terminal import progress
+
+
+class TaskName(str, Enum):
+    boxes = "boxes"
+    keypoints = "keypoints"
+    polygons = "polygons"
+    points = "points"
+
+
+_DATASET = "A COCO, YOLO, Pascal VOC or LabelMe file or folder."
+Dataset = Annotated[Path, Argument(help=_DATASET, metavar="PATH")]
+DatasetOrScenes = Annotated[Path | None, Argument(help=f"{_DATASET} Default: generated scenes.", metavar="[PATH]")]
+Split = Annotated[str | None, Option(help="Read one split, such as val. Default: all.")]
+Images = Annotated[Path | None, Option(help="The folder of the images, if they are not in a usual place.")]
+Task = Annotated[TaskName | None, Option(help="The geometry to use. Default: boxes.")]
+BinList = Annotated[str | None, Option("--bins", help="One or more counts of bins.", metavar="A,B,C")]
+TokenizerFile = Annotated[Path | None, Option("--tokenizer", help="A saved tokenizer.", metavar="FILE")]
+MaxTokens = Annotated[int | None, Option(help="Drop whole objects past this length.", min=2)]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Format = Annotated[str | None, Option("--format", help=f"One of {', '.join(formats.NAMES)}.", metavar="NAME")]
+MinPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's min_pixels.")]
+MaxPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's max_pixels.")]
+
+
+def load_dataset(path: Path | None, split: str | None, images: Path | None) -> Annotations:
+    if path is None:
+        if split:
+            raise ValueError("The generated scenes have no splits. Give the PATH of a dataset.")
+        return scenes.generate()
+    with progress("Reading"):
+        return readers.read(path, split=split, images=images)
+
+
+def load_tokenizers(
+    annotations: Annotations, task: TaskName | None, bins: str | None, file: Path | None, default_bins: str
+) -> list[Tokenizer]:
+    """One for each count of bins: the saved tokenizer, or else the default one for the task."""
+    words = (default_bins if bins is None else bins).split(",")
+    if not all(word.strip().isdecimal() for word in words):
+        raise ValueError(f"--bins takes whole numbers with commas between them, such as 64,224,1000; got {bins!r}.")
+    counts = list(dict.fromkeys(map(int, words)))
+    if file is None:
+        usual = "boxes" if "boxes" in annotations._columns else "points"
+        return [default_tokenizer(annotations, task.value if task else usual, count) for count in counts]  # type: ignore[arg-type]
+    tok = Tokenizer.load(file)
+    if task and task.value != task_of(tok):
+        raise ValueError(f"{file} is a tokenizer for {task_of(tok)}, not {task.value}. Leave --task out.")
+    require(annotations, task_of(tok))
+    return [tok] if bins is None else [with_bins(tok, count) for count in counts]
+
+
+def refuse_with(option: str, **others: object) -> None:
+    """An option that would have no effect is an error, and not passed over."""
+    for name, value in others.items():
+        if value is not None:
+            raise ValueError(f"--{name.replace('_', '-')} cannot be used {option}. Leave one of them out.")
+
+
+def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise ValueError(f"{out} is an input of this command. Write to another file.")

@@ -1,0 +1,82 @@
+"""pix2seq-tok roundtrip"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from .._uses.findings import Findings, survey
+from .._uses.round_trip import Bench
+from ..formats import _datasets
+from ..formats._convert import Resizing
+from . import _options as options
+from ._terminal import note, print_json, print_table, progress
+
+_USUAL_TARGET = 0.95
+
+
+def roundtrip(
+    path: options.DatasetOrScenes = None,
+    task: options.Task = None,
+    bins: options.BinList = None,
+    tokenizer: options.TokenizerFile = None,
+    max_tokens: options.MaxTokens = None,
+    target_ap: Annotated[float | None, Option(help="Also find the fewest bins that reach this AP.")] = None,
+    as_json: options.AsJson = False,
+    html: Annotated[Path | None, Option(help="Also write a page with plots and advice.", metavar="FILE")] = None,
+    format_name: options.Format = None,
+    min_pixels: options.MinPixels = None,
+    max_pixels: options.MaxPixels = None,
+    split: options.Split = None,
+    images: options.Images = None,
+) -> None:
+    """Measure what tokenizing a dataset costs, before any training."""
+    if html:
+        from .._report import write_page  # first, so that a missing package is told before the long work
+
+        options.refuse_overwriting(html, path, tokenizer)
+    annotations = options.load_dataset(path, split, images)
+    if format_name:
+        options.refuse_with("with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap)
+        chosen = _datasets.task_for(format_name, annotations, task and task.value)
+        with progress("Measuring"):
+            resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
+            bench, trip = _datasets.measure(format_name, annotations, chosen, resizing)
+            findings = Findings(annotations, bench, [bench.report(trip)], format_name=format_name)
+    else:
+        options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
+        tokenizers = options.load_tokenizers(annotations, task, bins, tokenizer, "64,224,1000")
+        with progress("Measuring round trips") as step:
+            bench = Bench.for_tokenizer(tokenizers[0], annotations)
+            if target_ap is None and html and bench.scored:
+                target_ap = _USUAL_TARGET
+            findings = survey(annotations, bench, tokenizers, max_tokens, target_ap, step)
+
+    if html:
+        write_page(html, findings, "generated scenes" if path is None else path.absolute().name)
+        note(f"Wrote {html}")
+    if as_json:
+        print_json(findings.as_dict())
+    else:
+        _print(findings)
+
+
+def _print(findings: Findings) -> None:
+    print(findings.headline)
+    print_table(*findings.table())
+    finest = findings.finest
+    if finest.worst:
+        overlap = "OKS" if finest.task == "keypoints" else "IoU"
+        print(f"The worst objects at {findings.title(finest)}")
+        rows = [
+            [
+                str(w["image_id"]),
+                str(w["object"]),
+                "-" if w["iou"] is None else f"{w['iou']:.4f}",
+                f"{w['error_px']:.4f}",
+            ]
+            for w in finest.worst[:5]
+        ]
+        print_table(["image id", "object", overlap, "error px"], rows)
+    for remark in findings.remarks():
+        print(remark)

@@ -1,0 +1,5 @@
+"""Objects drawn on their image."""
+
+from ._objects import objects
+
+__all__ = ["objects"]

@@ -1,0 +1,89 @@
+"""Anti-aliased marks at sub-pixel positions, sized to the image."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image as Pillow
+from PIL import ImageDraw
+
+from .._values.checks import Floats
+from .._values.images import Image, as_rgb
+from ._fonts import font_for
+
+Colour = tuple[int, int, int]
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+
+_SHIFT = 4  # bits after the point
+_FURTHEST = 2**15  # pixels; OpenCV's fixed-point arithmetic overflows beyond
+_LONGEST_TAG = 60  # characters
+
+
+def displayable(image: Any) -> Image:
+    """A uint8 copy. 16-bit levels, and floats that are in neither [0, 1] nor [0, 255], are stretched."""
+    pixels = as_rgb(image)
+    if pixels.dtype == np.uint8:
+        return pixels.copy()
+    pixels = np.nan_to_num(pixels)
+    deep = "int16" in str(getattr(image, "dtype", "")) or str(getattr(image, "mode", "")).startswith("I")
+    if deep or pixels.min() < -0.01 or pixels.max() > 255:
+        return stretched(pixels)
+    return np.rint(np.clip(pixels * (255 if pixels.max() < 2 else 1), 0, 255)).astype(np.uint8)
+
+
+def stretched(pixels: Image) -> Image:
+    low, high = np.percentile(pixels, [0.1, 99.9])
+    return np.asarray(np.clip((pixels - low) * (255 / (high - low or 1)), 0, 255), np.uint8)
+
+
+class Canvas:
+    """Marks go straight on `pixels`. Tags wait for `finish`, so that no line crosses their text."""
+
+    def __init__(self, pixels: Image, font: str | None) -> None:
+        self.pixels, self._font = pixels, font
+        self.height, self.width = pixels.shape[:2]
+        side = (self.width * self.height) ** 0.5
+        self.pen = max(1, round(side / 380))
+        self.text_size = max(9, round(side / 46))
+        self._tags: list[tuple[str, float, float, Colour]] = []
+
+    def line(self, xy: Floats, colour: Colour, *, closed: bool = False, thin: bool = False) -> None:
+        pen = (self.pen + 1) // 2 if thin else self.pen
+        cv2.polylines(self.pixels, [_fixed(xy)], closed, colour, pen, cv2.LINE_AA, _SHIFT)
+
+    def dot(self, xy: Floats, colour: Colour, *, scale: float = 1.0, hollow: bool = False) -> None:
+        radius, centre = (0.8 + self.pen) * scale, _fixed(xy).tolist()
+        circles = [(radius + 0.7, BLACK), (radius, colour), *[(radius * 0.45, BLACK)] * hollow]
+        for size, fill in circles:
+            cv2.circle(self.pixels, centre, round(size * 2**_SHIFT), fill, -1, cv2.LINE_AA, _SHIFT)
+
+    def tint(self, shapes: list[tuple[Floats, Colour]]) -> None:
+        """Fill rings, so that the image shows through."""
+        layer = self.pixels.copy()
+        for ring, colour in shapes:
+            cv2.fillPoly(layer, [_fixed(ring)], colour, cv2.LINE_AA, _SHIFT)
+        cv2.addWeighted(layer, 0.22, self.pixels, 0.78, 0, self.pixels)
+
+    def tag(self, text: str, x: float, y: float, colour: Colour) -> None:
+        """Text that stands on (x, y), moved as far as it must be to stay in the image."""
+        text = " ".join(text.split())
+        self._tags.append((text if len(text) <= _LONGEST_TAG else text[: _LONGEST_TAG - 3] + "...", x, y, colour))
+
+    def finish(self) -> Image:
+        if not self._tags:
+            return self.pixels
+        picture = Pillow.fromarray(self.pixels)
+        pen, margin, height = ImageDraw.Draw(picture), self.text_size // 5, round(self.text_size * 1.2)
+        for text, x, y, colour in self._tags:
+            font = font_for(text, self.text_size, self._font)
+            width = font.getlength(text) + 2 * margin
+            left, top = max(min(x - self.pen / 2, self.width - width), 0), max(min(y, self.height) - height, 0)
+            pen.rectangle((left, top, left + width - 1, top + height - 1), colour)
+            ink = BLACK if np.dot(colour, (0.3, 0.6, 0.1)) > 120 else WHITE
+            pen.text((left + margin, top + height / 2), text, ink, font, anchor="lm")
+        return np.array(picture)
+
+
+def _fixed(xy: Floats) -> Any:
+    """OpenCV's whole numbers are pixel centres, and ours are edges."""
+    return np.rint((np.clip(xy, -_FURTHEST, _FURTHEST) - 0.5) * 2**_SHIFT).astype(np.int32)
