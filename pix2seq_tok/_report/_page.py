@@ -48,7 +48,8 @@ def _advice(findings: Findings, uncut: Ints) -> dict[str, str]:
         return {}
     advice = {}
     if findings.fewest_bins:
-        advice[f"bins={findings.fewest_bins}"] = f"The fewest with an AP ceiling of {findings.target_ap:g}."
+        cut = f" when sequences are cut at {findings.max_tokens}" if findings.max_tokens else ""
+        advice[f"bins={findings.fewest_bins}"] = f"The fewest with an AP ceiling of {findings.target_ap:g}{cut}."
     else:
         longest = max(max(objects.width, objects.height) for objects in findings.bench.images)
         advice[f"bins={math.ceil(longest) + 1}"] = "A bin for each pixel of the longest side of any image."

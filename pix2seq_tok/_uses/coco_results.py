@@ -1,6 +1,7 @@
 """Checking COCO results against their dataset."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 
@@ -9,7 +10,7 @@ from .coco_ap import Record
 
 
 class _Mask(msgspec.Struct):
-    size: tuple[int, int]
+    size: Annotated[list[int], msgspec.Meta(min_length=2, max_length=2)]
     counts: str | list[int]
 
 
@@ -17,7 +18,7 @@ class _Result(msgspec.Struct, omit_defaults=True):
     image_id: int | float | str
     category_id: int | float | str
     score: float | None = None
-    bbox: tuple[float, float, float, float] | None = None
+    bbox: Annotated[list[float], msgspec.Meta(min_length=4, max_length=4)] | None = None
     keypoints: list[float] | None = None
     segmentation: list[list[float]] | _Mask | None = None
 

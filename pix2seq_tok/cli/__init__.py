@@ -1,5 +1,6 @@
 """The `pix2seq-tok` command."""
 
+import os
 import signal
 import sys
 import warnings
@@ -18,6 +19,7 @@ for _command in (_roundtrip.roundtrip, _show.show, _encode.encode, _decode.decod
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # it remarks on every GeoTIFF tag, and our errors name the file
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
     try:
         sys.exit(_app(sys.argv[1:] or ["--help"], prog_name="pix2seq-tok", standalone_mode=False))

@@ -77,7 +77,7 @@ def augmented(path: Path, annotations: Annotations) -> Iterator[Comparison]:
     for row, image_id in enumerate(annotations.image_ids):
         batch = dataset.collate([dataset[row]])
         image = batch["images"][0]
-        size = {"width": image.shape[2], "height": image.shape[1]}
+        size: dict[str, Any] = {"width": image.shape[2], "height": image.shape[1]}
         objects = _joined(dataset.tok.decode_batch(batch["ids"], **size) or [Objects(**size)])
         title = f"{size['width']}x{size['height']} input, {int(batch['mask'].sum())} tokens"
         yield Comparison(image_id, image, {title: objects})

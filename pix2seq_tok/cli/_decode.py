@@ -1,6 +1,5 @@
 """pix2seq-tok decode"""
 
-from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,16 +7,12 @@ import msgspec
 from typer import Argument, Option
 
 from .._uses.coco_ap import records
+from .._values.errors import Errors
 from .._values.files import replacing
 from ..formats._convert import Resizing
 from . import _options as options
 from ._outputs import Outputs
 from ._terminal import progress
-
-
-class OnError(str, Enum):
-    stop = "raise"
-    skip = "skip"
 
 
 def decode(
@@ -27,7 +22,7 @@ def decode(
     format_name: options.Format = None,
     dataset: Annotated[Path | None, Option(help="Gives the sizes and categories that FILE does not.")] = None,
     results: Annotated[bool, Option("--results", help="Write a list of results, as --format always does.")] = False,
-    errors: Annotated[OnError | None, Option(help="Default: raise for ids, and skip for answers.")] = None,
+    errors: Annotated[Errors | None, Option(help="Default: raise for ids, and skip for answers.")] = None,
     min_pixels: options.MinPixels = None,
     max_pixels: options.MaxPixels = None,
     split: options.Split = None,
@@ -40,9 +35,9 @@ def decode(
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
     annotations = options.load_dataset(dataset, split, images) if dataset else None
-    skip = errors is OnError.skip or (errors is None and bool(format_name))
+    errors = errors or ("skip" if format_name else "raise")
     resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
-    outputs = Outputs(file, format_name or tokenizer, annotations, "skip" if skip else "raise", resizing)
+    outputs = Outputs(file, format_name or tokenizer, annotations, errors, resizing)
     results = results or bool(format_name)
 
     listed: dict[Any, dict[str, Any]] = {}

@@ -9,6 +9,7 @@ import numpy as np
 from typer import Option
 
 from .._layout.fields import Label, Text
+from .._tokenizer.encode import Order
 from .._uses.tasks import fitted, has, writable
 from .._values.seeds import as_seeds, derive
 from ..readers._files import naming
@@ -23,7 +24,7 @@ def encode(
     task: options.Task = None,
     bins: Annotated[int | None, Option(help="Default: 1000.")] = None,
     tokenizer: options.TokenizerFile = None,
-    order: Annotated[str, Option(help="given, reverse, random, area, raster or distance.")] = "given",
+    order: Annotated[Order, Option(help="The order of the objects in a sequence.")] = "given",
     seed: Annotated[int, Option(help="For the random order.")] = 0,
     max_tokens: options.MaxTokens = None,
     raw_ids: Annotated[
@@ -57,7 +58,7 @@ def encode(
                 for one in objects if tok.single and len(objects) else [objects]:
                     with naming(f"image {image_id}"):
                         own_seed = derive(int(as_seeds([seed], 1)[0]), row)
-                        encoded = tok.encode(one, order=order, seed=own_seed, max_tokens=max_tokens)  # type: ignore[arg-type]
+                        encoded = tok.encode(one, order=order, seed=own_seed, max_tokens=max_tokens)
                     totals["objects past --max-tokens"] += encoded.dropped
                     written.update(lines=1, objects=len(encoded.index), clipped=encoded.clipped)
                     name = annotations.image_paths[row].name

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .. import coco
+from .._uses.tasks import Task
 from ..readers._files import naming
 from . import _options as options
 from ._results import read_results
@@ -15,7 +16,7 @@ from ._terminal import print_json, print_table, progress
 def evaluate(
     truth: Annotated[Path, Argument(help="The dataset, in any format that can be read.")],
     predictions: Annotated[Path, Argument(help="A JSON file of COCO results.")],
-    task: Annotated[options.TaskName | None, Option(help="Default: what the predictions hold.")] = None,
+    task: Annotated[Task | None, Option(help="Default: what the predictions hold.")] = None,
     split: options.Split = None,
     images: options.Images = None,
     as_json: options.AsJson = False,
@@ -23,7 +24,7 @@ def evaluate(
     """Print the box, keypoint or mask AP of predictions."""
     annotations, results = options.load_dataset(truth, split, images), read_results(predictions)
     with progress("Scoring"), naming(predictions):
-        metrics = coco.evaluate(annotations, results, task=task and task.value)
+        metrics = coco.evaluate(annotations, results, task=task)
     if as_json:
         return print_json(metrics)
     kind = {"boxes": "Box", "keypoints": "Keypoint", "polygons": "Mask"}[metrics.pop("task")]

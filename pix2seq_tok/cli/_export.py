@@ -33,7 +33,7 @@ def export(
     """Write a dataset as image, prefix and suffix lines, to fine-tune a vision-language model."""
     options.refuse_overwriting(out, path)
     annotations = options.load_dataset(path, split, images)
-    chosen, names = task_for(format_name, annotations, task and task.value), annotations.class_names
+    chosen, names = task_for(format_name, annotations, task), annotations.class_names
     # Every class is named in every prompt: naming those that are present would give the answer away.
     listed = (" ; " if format_name == "paligemma" else ", ").join(names)
     prompt = (FORMATS[format_name].prefix if prefix is None else prefix).replace("{}", listed)

@@ -1,6 +1,5 @@
 """The options that commands share, and what they load."""
 
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,25 +7,17 @@ from typer import Argument, Option
 
 from .. import formats, readers, scenes
 from .._tokenizer.tokenizer import Tokenizer
+from .._uses import tasks
 from .._uses.round_trip import with_bins
-from .._uses.tasks import default_tokenizer, require, task_of
 from .._values.annotations import Annotations
 from ._terminal import progress
-
-
-class TaskName(str, Enum):
-    boxes = "boxes"
-    keypoints = "keypoints"
-    polygons = "polygons"
-    points = "points"
-
 
 _DATASET = "A COCO, YOLO, Pascal VOC or LabelMe file or folder."
 Dataset = Annotated[Path, Argument(help=_DATASET, metavar="PATH")]
 DatasetOrScenes = Annotated[Path | None, Argument(help=f"{_DATASET} Default: generated scenes.", metavar="[PATH]")]
 Split = Annotated[str | None, Option(help="Read one split, such as val. Default: all.")]
 Images = Annotated[Path | None, Option(help="The folder of the images, if they are not in a usual place.")]
-Task = Annotated[TaskName | None, Option(help="The geometry to use. Default: boxes.")]
+Task = Annotated[tasks.Task | None, Option(help="The geometry to use. Default: boxes.")]
 BinList = Annotated[str | None, Option("--bins", help="One or more counts of bins.", metavar="A,B,C")]
 TokenizerFile = Annotated[Path | None, Option("--tokenizer", help="A saved tokenizer.", metavar="FILE")]
 MaxTokens = Annotated[int | None, Option(help="Drop whole objects past this length.", min=2)]
@@ -46,7 +37,7 @@ def load_dataset(path: Path | None, split: str | None, images: Path | None) -> A
 
 
 def load_tokenizers(
-    annotations: Annotations, task: TaskName | None, bins: str | None, file: Path | None, default_bins: str
+    annotations: Annotations, task: tasks.Task | None, bins: str | None, file: Path | None, default_bins: str
 ) -> list[Tokenizer]:
     """One for each count of bins: the saved tokenizer, or else the default one for the task."""
     words = (default_bins if bins is None else bins).split(",")
@@ -54,12 +45,12 @@ def load_tokenizers(
         raise ValueError(f"--bins takes whole numbers with commas between them, such as 64,224,1000; got {bins!r}.")
     counts = list(dict.fromkeys(map(int, words)))
     if file is None:
-        usual = "boxes" if "boxes" in annotations._columns else "points"
-        return [default_tokenizer(annotations, task.value if task else usual, count) for count in counts]  # type: ignore[arg-type]
+        usual: tasks.Task = "boxes" if "boxes" in annotations._columns else "points"
+        return [tasks.default_tokenizer(annotations, task or usual, count) for count in counts]
     tok = Tokenizer.load(file)
-    if task and task.value != task_of(tok):
-        raise ValueError(f"{file} is a tokenizer for {task_of(tok)}, not {task.value}. Leave --task out.")
-    require(annotations, task_of(tok))
+    if task and task != tasks.task_of(tok):
+        raise ValueError(f"{file} is a tokenizer for {tasks.task_of(tok)}, not {task}. Leave --task out.")
+    tasks.require(annotations, tasks.task_of(tok))
     return [tok] if bins is None else [with_bins(tok, count) for count in counts]
 
 

@@ -38,7 +38,7 @@ def roundtrip(
     annotations = options.load_dataset(path, split, images)
     if format_name:
         options.refuse_with("with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap)
-        chosen = _datasets.task_for(format_name, annotations, task and task.value)
+        chosen = _datasets.task_for(format_name, annotations, task)
         with progress("Measuring"):
             resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
             bench, trip = _datasets.measure(format_name, annotations, chosen, resizing)

@@ -28,7 +28,7 @@ def displayable(image: Any) -> Image:
     deep = "int16" in str(getattr(image, "dtype", "")) or str(getattr(image, "mode", "")).startswith("I")
     if deep or pixels.min() < -0.01 or pixels.max() > 255:
         return stretched(pixels)
-    return np.rint(np.clip(pixels * (255 if pixels.max() < 2 else 1), 0, 255)).astype(np.uint8)
+    return np.asarray(np.rint(np.clip(pixels * (255 if pixels.max() < 2 else 1), 0, 255)), np.uint8)
 
 
 def stretched(pixels: Image) -> Image:
@@ -43,8 +43,8 @@ class Canvas:
         self.pixels, self._font = pixels, font
         self.height, self.width = pixels.shape[:2]
         side = (self.width * self.height) ** 0.5
-        self.pen = max(1, round(side / 380))
-        self.text_size = max(9, round(side / 46))
+        self.pen = max(1, round(side / 400 + 0.2))
+        self.text_size = max(9, round(side / 50))
         self._tags: list[tuple[str, float, float, Colour]] = []
 
     def line(self, xy: Floats, colour: Colour, *, closed: bool = False, thin: bool = False) -> None:
@@ -65,7 +65,7 @@ class Canvas:
         cv2.addWeighted(layer, 0.22, self.pixels, 0.78, 0, self.pixels)
 
     def tag(self, text: str, x: float, y: float, colour: Colour) -> None:
-        """Text that stands on (x, y), moved as far as it must be to stay in the image."""
+        """Text that stands on (x, y), or near it, to stay in the image and clear of other tags."""
         text = " ".join(text.split())
         self._tags.append((text if len(text) <= _LONGEST_TAG else text[: _LONGEST_TAG - 3] + "...", x, y, colour))
 
@@ -74,10 +74,14 @@ class Canvas:
             return self.pixels
         picture = Pillow.fromarray(self.pixels)
         pen, margin, height = ImageDraw.Draw(picture), self.text_size // 5, round(self.text_size * 1.2)
+        taken = np.zeros((self.height, self.width), bool)
         for text, x, y, colour in self._tags:
             font = font_for(text, self.text_size, self._font)
             width = font.getlength(text) + 2 * margin
-            left, top = max(min(x - self.pen / 2, self.width - width), 0), max(min(y, self.height) - height, 0)
+            left = int(max(min(x - self.pen / 2, self.width - width), 0))
+            tops = [int(max(min(y + down * height, self.height) - height, 0)) for down in (0, 1, -1, 2)]
+            top = min(tops, key=lambda top: taken[top : top + height, left : left + int(width)].sum())
+            taken[top : top + height, left : left + int(width)] = True
             pen.rectangle((left, top, left + width - 1, top + height - 1), colour)
             ink = BLACK if np.dot(colour, (0.3, 0.6, 0.1)) > 120 else WHITE
             pen.text((left + margin, top + height / 2), text, ink, font, anchor="lm")

@@ -17,6 +17,7 @@ from .._values.skeleton import COCO_PERSON, Skeleton
 from ._canvas import WHITE, Canvas, Colour, displayable
 
 _LEFT, _RIGHT = (255, 150, 20), (40, 170, 255)
+_CROWD = 30  # objects; past it, tags would hide them, so a class is named once and then known by its colour
 _GOLDEN = 0.618034  # steps round the colour wheel that keep any run of classes far apart
 
 
@@ -78,9 +79,12 @@ def _names(shown: Objects, class_names: Sequence[str]) -> list[str]:
     names = shown.texts or [""] * len(shown)
     if shown.texts is None and shown.labels is not None:
         names = [str(class_names[label] if label < len(class_names) else label) for label in shown.labels]
-    if shown.scores is None:
+    if shown.scores is not None:
+        return [f"{name} {score:.2f}" for name, score in zip(names, shown.scores, strict=True)]
+    if len(names) <= _CROWD:
         return names
-    return [f"{name} {score:.2f}" for name, score in zip(names, shown.scores, strict=True)]
+    first = {name: i for i, name in reversed(list(enumerate(names)))}
+    return [name if first[name] == i else "" for i, name in enumerate(names)]
 
 
 def _geometry(canvas: Canvas, shown: Objects, colours: list[Colour], skeleton: Skeleton | None, faint: bool) -> None:
@@ -110,7 +114,7 @@ def _pose(canvas: Canvas, joints: Floats, flags: Ints, colour: Colour, skeleton:
             own = {sides[joint] for joint in limb if joint in sides}
             canvas.line(joints[list(limb)], own.pop() if len(own) == 1 else colour, thin=faint)
     for joint in np.flatnonzero(flags).tolist():
-        canvas.dot(joints[joint], sides.get(joint, colour), scale=0.6 if faint else 0.9, hollow=flags[joint] == 1)
+        canvas.dot(joints[joint], sides.get(joint, colour), scale=0.6 if faint else 0.9, hollow=bool(flags[joint] == 1))
 
 
 def _captions(canvas: Canvas, shown: Objects, colours: list[Colour], names: list[str], order: bool) -> None:
@@ -120,6 +124,9 @@ def _captions(canvas: Canvas, shown: Objects, colours: list[Colour], names: list
     corners = boxes[:, :2].copy()
     if shown.points is not None and shown.boxes is None:
         corners += (2 * canvas.pen + 2, -2 * canvas.pen - 2)  # clear of the dot
+    for i, polygon in enumerate(shown.polygons or () if shown.boxes is None else ()):
+        if polygon:  # the corner of its box may be far from it
+            corners[i] = polygon[0][polygon[0][:, 1].argmin()]
     if order and len(shown):
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         canvas.line(centres, WHITE, thin=True)

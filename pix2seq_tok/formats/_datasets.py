@@ -33,7 +33,7 @@ def reduced(objects: Objects, task: Task, class_names: list[str]) -> tuple[Objec
     rings = objects._rings if task == "polygons" else None
     kept = np.ones(len(objects), bool) if rings is None else np.diff(rings.object_bounds) > 0
     geometry = {task: getattr(objects, task) if rings is None else rings}
-    only = Objects(width=objects.width, height=objects.height, labels=objects.labels, **geometry)  # type: ignore[misc]
+    only = Objects(width=objects.width, height=objects.height, labels=objects.labels, **geometry)
     return with_names(only, class_names)[kept], kept
 
 

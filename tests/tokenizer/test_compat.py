@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+
+from pix2seq_tok import DecodeError, compat
+from tests.support import load_module
+
+
+@pytest.fixture
+def tok():
+    return compat.Tokenizer(1, 224, 224, 224)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("settings", [(1, 224, 224, 224), (3, 1000, 333, 517, 40), (1, 7, 640, 480)])
+def test_equals_the_original(shared, dtype, shuffle, settings):
+    original = load_module(shared / "references/pix2poly_tokenizer.py").Tokenizer(*settings)
+    ours, rng = compat.Tokenizer(*settings), np.random.default_rng(0)
+    assert vars(original).items() <= vars(ours).items()
+    for seed in range(60):
+        points = rng.uniform(0, 1, (seed * 5 + 1, 2)) * settings[2:4]
+        points = (np.floor(2 * points) / 2 if seed % 2 else points).astype(dtype)  # halves fall on boundaries
+        results = []
+        for tok in (original, ours):
+            np.random.seed(seed)  # noqa: NPY002
+            tokens, order = tok(points.copy(), shuffle)
+            decoded = tok.decode(torch.tensor([*tokens, tok.PAD_code]))
+            results.append((tokens, type(tokens[1]), order.tolist(), order.dtype, decoded.tolist(), decoded.dtype))
+        assert results[0] == results[1]
+
+
+def test_integers_work_and_the_input_is_left_alone(tok):
+    for points in (np.array([[100, 50]]), np.array([[100.0, 50.0]])):
+        assert tok(points)[0] == tok(points)[0] == [224, 100, 50, 225]
+
+
+def test_a_coordinate_never_becomes_a_special_id(tok):
+    assert tok(np.array([[225.0, 226], [227, -1]]), shuffle=False)[0] == [224, 223, 223, 223, 0, 225]
+
+
+@pytest.mark.parametrize(("points", "message"), [([[np.nan, 1]], "NaN"), ([[1, 2, 2]], "shape")])
+def test_bad_points_are_refused(tok, points, message):
+    with pytest.raises(ValueError, match=message):
+        tok(np.array(points))
+
+
+def test_decoding(tok):
+    assert tok.decode(torch.tensor(tok(np.zeros((0, 2)))[0])).shape == (0, 2)
+    assert tok.decode([224, 0, 223, 226, 225]).tolist() == [[0, 224]]
+    assert tok.decode([224, 0, 223, 5, 225], errors="skip").tolist() == [[0, 224]]
+    with pytest.raises(DecodeError, match="got BOS"):
+        tok.decode([224, 0, 224, 225])
+
+
+def test_the_debug_order_is_an_argument():
+    assert compat.Tokenizer(1, 9, 9, 9, debug=True)(np.zeros((3, 2)))[1].tolist() == [2, 1, 0]
