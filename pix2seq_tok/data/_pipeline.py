@@ -51,6 +51,7 @@ class Pipeline:
             transform, kind = A.Sequential(transform.transforms, p=transform.p), A.Sequential
         if kind in _CONTAINERS:
             certain = certain and kind is A.Sequential and transform.p >= 1
+            transform = copy.copy(transform)  # one container may stand in two places
             transform.transforms = [self._adopt(inner, certain) for inner in transform.transforms]
             self._placing.append(transform)
             return transform
