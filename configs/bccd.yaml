@@ -1,7 +1,8 @@
 # Blood cells: python examples/train.py configs/bccd.yaml --data BCCD_FOLDER --out runs/bccd
 tokenizer:
-  layout: [{field: box, order: yxyx}, {field: label}]
+  layout: [{field: box, order: cxcywh}, {field: label}]
   bins: 128
+  noise: true
 augment:
   - Resize: {height: 144, width: 192, interpolation: 3}
   - HorizontalFlip
@@ -13,10 +14,11 @@ resize:
   - Resize: {height: 144, width: 192, interpolation: 3}
 sequence:
   order: raster
-  max_objects: 30
+  noise: {total: 26}
 train:
-  steps: 1500
+  steps: 7000
   batch_size: 8
-  max_tokens: 152
+  max_tokens: 131
+  min_objects: 26
   train_split: trainval
   test_split: test
