@@ -93,8 +93,23 @@ class _Followed:
             applied = Applied(transform, transform.params, _size(image), _size(result))
             if isinstance(transform, A.CropAndPad) and transform.params["crop_params"]:
                 path.narrow(*transform.params["crop_params"])  # its padding may cover what it has cut off
-            path.extend(RULES[type(transform)](applied), applied.after)
+            matrix = RULES[type(transform)](applied)
+            path.extend(matrix, applied.after)
+            if _averages(transform) and (matrix[0, 0] - 1) * (matrix[1, 1] - 1) < 0:
+                result = _redone_linearly(transform, image)
         return {"image": result, "path": path}
+
+
+def _averages(transform: Any) -> bool:
+    """OpenCV's area resize shifts pixels by up to 0.3 where one axis shrinks and the other grows."""
+    chosen = getattr(transform, "interpolation", None) == cv2.INTER_AREA
+    return chosen or bool(getattr(transform, "area_for_downscale", None))
+
+
+def _redone_linearly(transform: Any, image: Image) -> Any:
+    linear = copy.copy(transform)
+    linear.interpolation, linear.area_for_downscale = cv2.INTER_LINEAR, None
+    return linear.apply(image, **transform.params | {"interpolation": cv2.INTER_LINEAR})
 
 
 def _size(image: Any) -> tuple[int, int]:

@@ -26,6 +26,9 @@ MOVES = [
     A.Resize(130, 310),
     A.Resize(100, 120, interpolation=cv2.INTER_AREA),
     A.LongestMaxSize(301),
+    A.Resize(240, 130, interpolation=cv2.INTER_AREA),
+    A.Resize(110, 290, area_for_downscale="image"),
+    A.RandomResizedCrop((110, 290), scale=(0.8, 1), area_for_downscale="image"),
     A.SmallestMaxSize(133),
     A.RandomScale(0.3, p=1),
     A.RandomCrop(140, 170, pad_if_needed=True),
@@ -48,11 +51,13 @@ def misses(transforms, seed):
     """Paint a mark, augment, and measure how far each kind of geometry is from the mark's centroid."""
     xy = np.random.default_rng(seed).uniform((80, 65), (120, 95))
     y, x = np.mgrid[:160, :200] + 0.5
-    image = np.exp(-((x - xy[0]) ** 2 + (y - xy[1]) ** 2) / 12.5).astype(np.float32)[..., None].repeat(3, axis=2)
+    image = np.exp(-((x - xy[0]) ** 2 + (y - xy[1]) ** 2) / 4.0).astype(np.float32)[..., None].repeat(3, axis=2)
     speck = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * 0.01 + xy
     size = {"width": 200, "height": 160}
     augment = Augment(transforms, flip_pairs=[])
-    result, objects = augment(image, Objects(points=[xy], keypoints=[[xy]], boxes=[speck[::2].ravel()], **size), seed=seed)
+    result, objects = augment(
+        image, Objects(points=[xy], keypoints=[[xy]], boxes=[speck[::2].ravel()], **size), seed=seed
+    )
     _, outlined = augment(image, Objects(polygons=[[speck]], **size), seed=seed)
     assert (objects.height, objects.width) == result.shape[:2]
     mark = result[..., 0]
@@ -60,7 +65,12 @@ def misses(transforms, seed):
         return []  # it is cut by an edge
     y, x = np.mgrid[: mark.shape[0], : mark.shape[1]] + 0.5
     centroid = np.array([(x * mark).sum(), (y * mark).sum()]) / mark.sum()
-    places = [objects.points[0], objects.keypoints[0, 0], objects.boxes.reshape(2, 2).mean(0), outlined.polygons[0][0].mean(0)]
+    places = [
+        objects.points[0],
+        objects.keypoints[0, 0],
+        objects.boxes.reshape(2, 2).mean(0),
+        outlined.polygons[0][0].mean(0),
+    ]
     return [np.abs(places - centroid).max()]
 
 
@@ -100,7 +110,11 @@ def test_boxes_that_albumentations_refuses():
 
 
 def test_a_sliver_goes_with_all_its_parts():
-    columns = {"boxes": [[49.9, 10, 90, 40], [10, 10, 30, 30]], "keypoints": [[[49.95, 20]], [[20, 20]]], "labels": [3, 7]}
+    columns = {
+        "boxes": [[49.9, 10, 90, 40], [10, 10, 30, 30]],
+        "keypoints": [[[49.95, 20]], [[20, 20]]],
+        "labels": [3, 7],
+    }
     result = apply([A.Crop(0, 0, 50, 50)], **columns)
     assert (result.labels.tolist(), result.keypoints.tolist()) == ([7], [[[20, 20]]])
     assert len(apply([A.Crop(0, 0, 50, 50)], options={"min_visibility": 0}, **columns)) == 2

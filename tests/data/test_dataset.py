@@ -24,7 +24,9 @@ def epoch(loader, number):
     return {
         index: (image.numpy().tobytes(), ids[mask].tolist())
         for batch in loader
-        for index, image, ids, mask in zip(batch["indices"].tolist(), batch["images"], batch["ids"], batch["mask"], strict=True)
+        for index, image, ids, mask in zip(
+            batch["indices"].tolist(), batch["images"], batch["ids"], batch["mask"], strict=True
+        )
     }
 
 
@@ -79,7 +81,9 @@ def test_the_datasets_own_sides_are_used():
 
 def test_quads_keep_their_four_vertices_in_a_crop():
     quad = Objects(polygons=[[[(30, 5), (45, 20), (30, 35), (15, 20)]]], width=48, height=48)
-    data = TokenDataset([(DATA.image(0), quad)], Tokenizer([Polygon(4)], bins=41), augment=Augment([A.Crop(0, 0, 40, 40)]))
+    data = TokenDataset(
+        [(DATA.image(0), quad)], Tokenizer([Polygon(4)], bins=41), augment=Augment([A.Crop(0, 0, 40, 40)])
+    )
     assert data.collate([data[0]])["ids"].tolist() == [[41, 30, 5, 40, 20, 30, 35, 15, 20, 42]]
 
 
@@ -91,7 +95,9 @@ def test_unequal_sizes_say_how_to_resize():
 
 def test_a_corrupt_image_names_its_file(tmp_path):
     (tmp_path / "bad.jpg").write_bytes(b"\xff\xd8 not a picture")
-    (tmp_path / "a.json").write_text(json.dumps({"images": [{"id": 1, "file_name": "bad.jpg", "width": 8, "height": 8}]}))
+    (tmp_path / "a.json").write_text(
+        json.dumps({"images": [{"id": 1, "file_name": "bad.jpg", "width": 8, "height": 8}]})
+    )
     with pytest.raises(ValueError, match="bad.jpg is corrupt"):
         TokenDataset(readers.read(tmp_path), TOK)[0]
 

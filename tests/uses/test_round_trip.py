@@ -22,7 +22,9 @@ def boxes(bins, classes=4):
 )
 def test_the_known_costs_on_coco(shared, row):
     r = round_trip(boxes(row[0], 80), readers.read(shared / "data/coco_merged/instances.json"))
-    assert (r.bins, r.max_error_px, r.mean_error_px, r.mean_iou, r.collapsed, r.ap, r.ap_small) == pytest.approx(row, abs=5e-5)
+    assert (r.bins, r.max_error_px, r.mean_error_px, r.mean_iou, r.collapsed, r.ap, r.ap_small) == pytest.approx(
+        row, abs=5e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,9 @@ def test_collapsed_clipped_and_dropped_are_counted():
 
 
 def test_points_collapse_when_they_share_a_bin():
-    report = round_trip(Tokenizer([Point()], bins=11), Objects(points=[[11, 11], [12, 9], [50, 50]], width=100, height=100))
+    report = round_trip(
+        Tokenizer([Point()], bins=11), Objects(points=[[11, 11], [12, 9], [50, 50]], width=100, height=100)
+    )
     assert (report.collapsed, report.ap, report.mean_iou) == (1, None, None)
 
 

@@ -68,7 +68,9 @@ def test_noise_fills_each_row_after_its_real_objects():
 
 def test_noise_is_frozen():
     """Checkpoints' runs depend on these. They must never change."""
-    assert training_batch(NOISY, [ONE_BOX], seeds=[1], noise=Noise(total=3)).inputs.tolist() == [[1001, 400, 450, 600, 550, 1005, 394, 452, 583, 557, 1008, 391, 450, 598, 551]]
+    assert training_batch(NOISY, [ONE_BOX], seeds=[1], noise=Noise(total=3)).inputs.tolist() == [
+        [1001, 400, 450, 600, 550, 1005, 394, 452, 583, 557, 1008, 391, 450, 598, 551]
+    ]
 
 
 @pytest.mark.parametrize("chances", [(0, 0.5, 0.5), (0.5, 0.25, 0.25), (1, 0, 0)])
