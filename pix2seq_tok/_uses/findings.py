@@ -55,7 +55,7 @@ class Findings:
             remarks.append(f"Left out: {', '.join(f'{count} {what}' for what, count in self.left_out.items())}.")
         if crowded := self.bench.crowded:
             most = MOST_SCORED[self.bench.task]
-            remarks.append(f"COCO's AP scores {most} objects of a class an image, and {crowded} images have more.")
+            remarks.append(f"COCO's AP scores {most} objects of a class an image. Images with more: {crowded}.")
         return remarks
 
     def as_dict(self) -> dict[str, Any]:

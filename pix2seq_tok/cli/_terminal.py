@@ -13,7 +13,13 @@ from rich.table import Table
 
 T = TypeVar("T")
 
-_IN_PYTHON = {'errors="skip"': "--errors skip", "images=FOLDER": "--images FOLDER"}
+_IN_PYTHON = {
+    'errors="skip"': "--errors skip",
+    "images=FOLDER": "--images FOLDER",
+    "either resized_width and resized_height, or your processor's max_pixels (and min_pixels)": (
+        "your processor's --max-pixels (and --min-pixels)"
+    ),
+}
 
 
 def note(message: str) -> None:

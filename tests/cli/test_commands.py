@@ -1,0 +1,105 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pix2seq_tok import formats
+from tests.support import ROOT
+
+
+def test_the_main_job_on_real_coco(run, shared):
+    path = shared / "data/coco_merged/instances.json"
+    report = json.loads(run("roundtrip", path, "--task", "boxes", "--bins", "64,224,1000", "--json").out)
+    assert (report["images"], report["objects"], report["left_out"]) == (416, 3646, {"crowd regions": 39})
+    keys = ("bins", "max_error_px", "mean_error_px", "mean_iou", "collapsed", "ap", "ap_small")
+    assert [[round(result[key], 4) for key in keys] for result in report["results"]] == [
+        [64, 5.0790, 2.0238, 0.7915, 83, 0.6251, 0.3692],
+        [224, 1.4349, 0.5801, 0.9306, 0, 0.8897, 0.7927],
+        [1000, 0.3201, 0.1292, 0.9833, 0, 0.9907, 0.9813],
+    ]
+
+
+def test_as_a_module_and_without_a_path():
+    command = [sys.executable, "-m", "pix2seq_tok", "roundtrip", "--bins", "64"]
+    assert "AP ceiling" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_fewest_bins_reach_the_target(run, dataset):
+    fewest = json.loads(run("roundtrip", dataset, "--target-ap", 0.9, "--json").out)["fewest_bins"]
+    below, at = json.loads(run("roundtrip", dataset, "--bins", f"{fewest - 1},{fewest}", "--json").out)["results"]
+    assert below["ap"] < 0.9 <= at["ap"]
+
+
+@pytest.mark.parametrize("name", formats.NAMES)
+def test_the_ceiling_of_a_format(run, name):
+    limit = ["--max-pixels", 10**6] if name == "qwen2.5-vl" else []
+    [result] = json.loads(run("roundtrip", "--format", name, *limit, "--json").out)["results"]
+    assert 0 < result["max_error_px"] <= result["error_bound_px"] + 1e-4
+    assert result["ap"] is None if name == "molmo" else (result["ap"] > 0.95) == (name != "kosmos2")
+
+
+@pytest.mark.parametrize("task", ["boxes", "keypoints", "polygons", "points"])
+def test_the_page_stands_alone_and_names_stay_text(run, dataset, task):
+    run("roundtrip", dataset, "--task", task, "--bins", "16,64", "--max-tokens", 60, "--html", "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) > 4 and all(source.startswith("data:") for source in sources)
+    assert "<script" not in page
+
+
+def pictures(folder):
+    return [np.asarray(Image.open(path)) for path in sorted(Path(folder).glob("*.png"))]
+
+
+def test_each_way_to_show(run, dataset):
+    run("encode", dataset, "--out", "tokens.jsonl")
+    run("decode", "tokens.jsonl", "--out", "results.json", "--results")
+    ways = {
+        "polygons": ["--task", "polygons", "--bins", "8,64", "--order"],
+        "tokens": ["--tokens", "tokens.jsonl"],
+        "predictions": ["--predictions", "results.json"],
+        "config": ["--config", ROOT / "configs/scenes_boxes.yaml"],
+    }
+    for name, options in ways.items():
+        run("show", dataset, "--out", name, "--count", 3, *options)
+        assert len({picture.tobytes() for picture in pictures(name)}) == 3
+
+
+def test_absent_images_give_a_blank_canvas(run, dataset):
+    Path("alone").mkdir()
+    Path("alone/a.json").write_bytes(dataset.read_bytes())
+    run("show", "alone/a.json", "--out", "drawn")
+    assert len({picture.tobytes() for picture in pictures("drawn")}) == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("roundtrip nowhere.json", "does not exist"),
+        ("roundtrip cut.json", "cut.json"),
+        ("roundtrip --bins 1", "bins"),
+        ("roundtrip --bins many", "whole numbers"),
+        ("roundtrip --task masks", "masks"),
+        ("roundtrip --tokenizer cut.json", "cut.json"),
+        ("roundtrip --format qwen2.5-vl", "--max-pixels"),
+        ("roundtrip --format gemini --bins 5", "--bins cannot be used"),
+        ("encode DATA", "--out"),
+        ("encode DATA --out DATA", "is an input"),
+        ("decode cut.json --out x.json", "Pass --tokenizer"),
+        ("evaluate DATA cut.json", "cut.json"),
+        ("export DATA --format paligemma --out x.jsonl", "cannot hold the label"),
+        ("export DATA --format other --out x.jsonl", "florence2"),
+        ("show --predictions cut.json --out x", "Give the PATH"),
+    ],
+)
+def test_bad_input_is_one_line(run, dataset, arguments, message):
+    Path("cut.json").write_text('{"images": [')
+    done = run(*(dataset if word == "DATA" else word for word in arguments.split()), fails=True)
+    [line] = done.err.splitlines()
+    assert line.startswith("error: ") and message in line
+    assert [path.name for path in Path().iterdir()] == ["cut.json"]
