@@ -8,9 +8,10 @@ from pix2seq_tok.text import TextTokenizer
 
 def download(model, *names):
     try:
-        return Path([huggingface_hub.hf_hub_download(model, name) for name in names][0]).parent
+        files = [huggingface_hub.hf_hub_download(model, name) for name in names]
     except (OSError, huggingface_hub.errors.EntryNotFoundError):
         pytest.skip(f"{model} cannot be downloaded")
+    return Path(files[0]).parent
 
 
 @pytest.fixture(scope="session")

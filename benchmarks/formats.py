@@ -1,0 +1,66 @@
+"""Parsing answers beside supervision, and the time that junk takes."""
+
+from functools import partial
+
+import numpy as np
+import supervision as sv
+
+from pix2seq_tok import Objects, formats
+
+from .common import best, compare
+
+SIZE = {"width": 640, "height": 480}
+RESIZED = {"qwen2.5-vl": {"resized_width": 644, "resized_height": 476}}
+PEERS = {
+    "paligemma": (sv.VLM.PALIGEMMA, {}),
+    "qwen2.5-vl": (sv.VLM.QWEN_2_5_VL, {"input_wh": (644, 476)}),
+    "qwen3-vl": (sv.VLM.QWEN_3_VL, {}),
+    "gemini": (sv.VLM.GOOGLE_GEMINI_2_0, {}),
+}
+JUNK = [
+    "<",
+    "<loc",
+    "<loc0001>",
+    "<loc_1>",
+    "{",
+    '{"a":',
+    '"',
+    "'a':[",
+    "<point ",
+    "<phrase>",
+    "<box>(",
+    "9",
+    " ",
+    "\\",
+]
+
+
+def parsing(name: str, count: int) -> None:
+    boxes = np.sort(np.random.default_rng(0).uniform(0, 480, (count, 2, 2)), axis=1).reshape(-1, 4)
+    text = formats.to_text(Objects(boxes=boxes, texts=["traffic light"] * count, **SIZE), name, **RESIZED.get(name, {}))
+    text = text if name == "paligemma" else f"```json\n{text}\n```"
+    ours = partial(formats.from_text, text, name, **SIZE, **RESIZED.get(name, {}))
+    peer = partial(sv.Detections.from_vlm, PEERS[name][0], text, resolution_wh=(640, 480), **PEERS[name][1])
+    np.testing.assert_allclose(ours().boxes, peer().xyxy, atol=1)
+    compare(f"{name}, {count} boxes", ours, peer)
+
+
+def junk(name: str) -> None:
+    read = partial(formats.from_text, name=name, errors="skip", **SIZE, **RESIZED.get(name, {}))
+    times = {
+        piece: best(*(partial(read, piece * (size // len(piece))) for size in (10**6, 10**5)), rounds=1)
+        for piece in JUNK
+    }
+    piece = max(times, key=times.__getitem__)
+    large, small = times[piece]
+    print(
+        f"{name}: the slowest megabyte of junk, of {piece!r}, takes {large:.2f} s, {large / small:.0f}x a tenth of it"
+    )
+
+
+if __name__ == "__main__":
+    for name in PEERS:
+        for count in (1, 10, 100):
+            parsing(name, count)
+    for name in formats.NAMES:
+        junk(name)
