@@ -16,7 +16,7 @@ sequence:
   order: raster
   noise: {total: 26}
 train:
-  steps: 7000
+  steps: 3500
   batch_size: 8
   max_tokens: 131
   min_objects: 26
