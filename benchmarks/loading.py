@@ -54,6 +54,8 @@ def main() -> None:
             np.concatenate([np.zeros((0, 2)), *(ring for rings in o.polygons for ring in rings if name == "polygons")])
             for o in truths
         ]
+        # It refuses a keypoint on the right or bottom edge.
+        vertices = [xy.clip(0, (o.width - 0.01, o.height - 0.01)) for xy, o in zip(vertices, truths, strict=True)]
         tok = p2s.Tokenizer([field, p2s.Label()], bins=SIZE, num_classes=80)
         dataset = TokenDataset(coco, tok, augment=Augment(transforms))
 

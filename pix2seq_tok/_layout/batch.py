@@ -7,7 +7,7 @@ import numpy as np
 
 from .._values import ragged
 from .._values.checks import Bools, Floats, Ints
-from .._values.objects import Objects, check_values
+from .._values.objects import Objects, check_values, unchecked
 from .._values.quantizer import Grid
 from .._values.rings import Rings
 
@@ -30,6 +30,13 @@ class Batch:
             self.sizes[:, 1] = [image.height for image in images]
         self.count = sum(counts)
         self.rings: Rings | None = None
+
+    def with_columns(self, each: int, **columns: Any) -> "Batch":
+        """Images of the same sizes with `each` objects, from sound columns that are already end to end."""
+        count = each * len(self.sizes)
+        batch = Batch([unchecked(1, 1, count, columns)], [count], None)
+        batch.rows, batch.sizes = np.arange(0, count + 1, each), self.sizes
+        return batch
 
     def column(self, name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
         """One array column of all images, where each object's entry has `shape`. It may be the caller's own."""

@@ -15,7 +15,6 @@ from .._tokenizer.plan import Plan
 from .._values import ragged, seeds
 from .._values.checks import MAX_LENGTH, Bools, Floats, Ints, whole
 from .._values.jit import kernel
-from .._values.objects import split
 from .._values.padding import MAX_CELLS
 from .._values.seeds import Seeds, below, draw, shuffle, uniform
 
@@ -64,9 +63,8 @@ def noisy_records(
     boxes = _with_noise(batch.column("boxes", (4,))[chosen], ragged.offsets(kept), batch.sizes, row_seeds, total)
     labels = np.zeros((rows, total), np.int64)
     labels[real] = batch.column("labels", (), np.int64)[chosen]
-    columns = {"boxes": boxes.reshape(-1, 4), "labels": labels.ravel()}
-    filled = split(columns, list(range(0, rows * total + 1, total)), *batch.sizes.T.tolist())
-    records = write_records(plan.layout, Batch(filled, [total] * rows, 0), plan.book).tokens.reshape(rows, total, width)
+    filled = batch.with_columns(total, boxes=boxes.reshape(-1, 4), labels=labels.ravel())
+    records = write_records(plan.layout, filled, plan.book).tokens.reshape(rows, total, width)
 
     classes, noise_id = records[:, :, label_place(plan)], plan.book.first[NOISE]
     classes[~real] = noise_id

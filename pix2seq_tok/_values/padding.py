@@ -42,7 +42,10 @@ class Padding:
 
     def matrix(self, flat: NDArray[Any], lengths: Ints, fill: Any) -> tuple[NDArray[Any], Bools]:
         """Rows that lie end to end in `flat`, padded, with a mask that is False on the padding."""
-        return _pad(flat, lengths, self.width(lengths), self.left, fill)
+        shape = len(lengths), self.width(lengths)
+        if len(flat) == shape[0] * shape[1] == lengths.sum():  # every row is full, so the matrix is a view
+            return flat.reshape(shape), np.ones(shape, bool)
+        return _pad(flat, lengths, shape[1], self.left, fill)
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -14,14 +13,13 @@ _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _PART = re.compile(rf"""["']([^"'\n{{}}]{{1,64}})["']\s*:\s*({_STRING}|\[[^\[\]{{}}]*\]|[-\d.]*)|[{{}}]""")
 
 
-@dataclass
-class _Braces:
+class _Braces(msgspec.Struct, gc=False):
     """An object that is being scanned, and how many items and strays there were before it."""
 
     position: int
     items: int
     strays: int
-    values: dict[str, str] = field(default_factory=dict)
+    values: dict[str, str] = {}
     inner_label: str = ""
     repeated: bool = False
 
@@ -76,7 +74,7 @@ class JsonList:
                         stack[-1].inner_label = _label(braces)
         for position in strays:
             found.fault(position, f"this object has no {' or '.join(self._keys)}")
-        for braces in stack:
+        for braces in stack[:1] + [inner for inner in stack[1:] if inner.values]:
             found.fault(braces.position, "this { is not closed, so the text may be cut short")
         if not stack and items and "[" in text[: text.find("{")] and "]" not in text[text.rfind("}") :]:
             found.fault(len(text), "the list is not closed, so the text may be cut short")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Literal
 
 from .._values.objects import MASK_CODES
@@ -30,6 +30,7 @@ _FLORENCE_RUN = re.compile(rf"(?:(?:{_FLORENCE.pattern}|</?poly>|<sep>) *)+")
 _GEMMA_RUN = re.compile(
     rf"(?=<loc|<seg)((?:{_LOC.pattern} *)*)((?:{_SEG.pattern} *)*)([^<;\n]*(?:<(?!loc|seg|\w*$)[^<;\n]*)*)"
 )
+_GEMMA_PLAIN = re.compile(r"<loc([0-9]{4})>" * 4 + r"([^<;\n`]*)(?:; ?|<eos>\Z|\Z)")
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,17 @@ class LabelLast:
     empty = ""
 
     def read(self, text: str, found: Found) -> None:
+        if not self._read_plain(text, found):
+            found.reset()
+            self._scan(text, found)
+
+    def _read_plain(self, text: str, found: Found) -> bool:
+        """The usual answer, sound boxes and nothing else, twice as fast as a scan."""
+        parts = _GEMMA_PLAIN.split(text)  # for each box: what stands before it, four numbers and the label
+        boxes = zip(*(map(float, parts[i::6]) for i in range(1, 5)), strict=True)
+        return not any(parts[::6]) and all(map(found.box, repeat(0), boxes, map(str.strip, parts[5::6])))
+
+    def _scan(self, text: str, found: Found) -> None:
         end = 0
         for run in _GEMMA_RUN.finditer(text):
             locations, segments, label = run.groups()
