@@ -1,5 +1,6 @@
 """COCO JSON."""
 
+import struct
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -176,8 +177,8 @@ class _Dataset:
             counts.append(len(rings))
         try:
             lengths = np.fromiter(map(len, flat), np.int64, len(flat))
-            values = np.fromiter(chain.from_iterable(flat), np.float64, lengths.sum())
-        except (TypeError, ValueError):
+            values = np.frombuffer(struct.pack(f"{lengths.sum()}d", *chain.from_iterable(flat)))  # beats fromiter
+        except (TypeError, struct.error):
             raise ValueError("a segmentation mixes numbers and lists. Write one list of numbers a ring.") from None
         if (lengths % 2).any() or not np.isfinite(values).all():
             ring = next(i for i, ring in enumerate(flat) if len(ring) % 2 or not np.isfinite(ring).all())
