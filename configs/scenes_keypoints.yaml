@@ -8,6 +8,7 @@ resize:
   - Resize: {height: 96, width: 96}
 sequence:
   order: raster
+  max_tokens: 64
 train:
   steps: 1500
   max_tokens: 64

@@ -8,6 +8,7 @@ resize:
   - Resize: {height: 96, width: 96}
 sequence:
   order: raster
+  max_tokens: 64
   winding: clockwise
   first_vertex: top_left
 train:
