@@ -42,12 +42,26 @@ def read(path: PathLike) -> dict[str, Any]:
         raise ValueError(f'not a saved tokenizer: it has no "format": "{FORMAT}".')
     if document.get("version") != VERSION:
         raise ValueError(
-            f"it has format version {document.get('version')}, and this release reads version {VERSION}. "
+            f"it has format version {document.get('version')!r}, and this release reads version {VERSION}. "
             "Upgrade pix2seq_tok to read a newer file."
         )
-    arguments = msgspec.structs.asdict(msgspec.convert(document, Saved, dec_hook=_from_json))
+    saved = msgspec.convert(document, Saved, dec_hook=_from_json)
+    _require_keys(msgspec.to_builtins(saved, enc_hook=_to_json), document, "$")
+    arguments = msgspec.structs.asdict(saved)
     del arguments["format"], arguments["version"]
     return arguments
+
+
+def _require_keys(whole: Any, written: Any, place: str) -> None:
+    """A default in place of a lost key, such as a box's order, would silently give other tokens."""
+    if isinstance(whole, dict):
+        for key, value in whole.items():
+            if key not in written:
+                raise ValueError(f"it has no `{key}` at `{place}`. Add the key, or save the tokenizer again.")
+            _require_keys(value, written[key], f"{place}.{key}")
+    elif isinstance(whole, list | tuple):
+        for i, value in enumerate(whole):
+            _require_keys(value, written[i], f"{place}[{i}]")
 
 
 def _to_json(value: Any) -> Any:

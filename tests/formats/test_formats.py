@@ -215,3 +215,13 @@ def test_labels_need_names():
         to_text(dog, "paligemma")
     with pytest.raises(ValueError, match="paligemma"):
         to_text(dog, "pali")
+
+
+@given(
+    st.lists(st.sampled_from(["<loc0001><loc0002><loc0003><loc0004>", "<loc0009>", " a", " ; ", ";", "\n", "<eos>"]))
+)
+def test_paligemma_is_read_alike_with_and_without_its_shortcut(pieces):
+    text = "<loc0001><loc0002><loc0003><loc0004>" + "".join(pieces)
+    direct, scanned = (read(start + text, "paligemma", "skip") for start in ("", "<bos>"))
+    assert (direct.boxes.tolist(), direct.texts) == (scanned.boxes.tolist(), scanned.texts)
+    assert len(direct.problems) == len(scanned.problems)

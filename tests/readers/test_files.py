@@ -54,6 +54,10 @@ SAME = {
         "a.jpg": None,
     },
     "coco named ids": {"a.json": coco({"id": "x"}, {"image_id": "x", "iscrowd": 0}), "a.jpg": None},
+    **{
+        f"coco iscrowd {flag!r}": {"a.json": coco(None, {"iscrowd": flag}), "a.jpg": None}
+        for flag in (0.0, "0", False, "false")
+    },
     "coco no size": {"a.json": coco({"width": 0, "height": None}), "images/a.jpg": None},
     "coco windows": {"annotations/A.JSON": coco({"file_name": "C:\\old\\ä.jpg"}), "images/ä.JPG": None},
     "coco outline alone": {"a.json": coco(None, {"bbox": [], "segmentation": [10, 5, 30, 5, 30, 25]}), "a.jpg": None},

@@ -72,6 +72,8 @@ def test_a_file_of_format_version_1_gives_the_ids_that_it_always_gave():
         ({"colour": "red"}, "unknown field `colour`"),
         ({"layout": [{"field": "box", "rotated": True}]}, "unknown field `rotated`"),
         ({"layout": [{"field": "cuboid"}]}, "cuboid"),
+        ({"layout": [{"field": "box"}]}, r"no `order` at `\$.layout\[0\]`"),
+        ({"quantizer": {}}, "no `scale`"),
         ({"format": None}, "not a saved tokenizer"),
     ],
 )
