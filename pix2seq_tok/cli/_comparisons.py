@@ -44,7 +44,7 @@ def decoded(outputs: Outputs, annotations: Annotations, folder: Path) -> Iterato
     finder = ImageFinder([folder])
     for (image_id, name, row), lines in groupby(outputs, key=lambda output: output[:3]):
         objects = _joined([output.objects for output in lines])
-        panels = {f"decoded: {len(objects)} objects, {len(objects.problems)} faults": objects}
+        panels = {f"decoded (objects: {len(objects)}, faults: {len(objects.problems)})": objects}
         if row is not None:
             yield Comparison(image_id, backdrop(annotations, row), {"truth": _like(annotations[row], objects)} | panels)
         elif name and (found := finder.find(name)):
