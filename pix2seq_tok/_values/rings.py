@@ -85,10 +85,10 @@ class Rings(NamedTuple):
 
     def rewound(self, first: Ints | int, direction: Ints | int) -> "Rings":
         """Start each ring at its vertex `first`, and walk it forwards (1) or backwards (-1)."""
-        lengths, ring = np.diff(self.ring_bounds), ragged.owners(self.ring_bounds)
-        firsts, directions = np.broadcast_to(first, lengths.shape), np.broadcast_to(direction, lengths.shape)
+        lengths, ring = ragged.lengths(self.ring_bounds), ragged.owners(self.ring_bounds)
+        firsts, directions = np.full(len(lengths), first), np.full(len(lengths), direction)
         steps = (firsts[ring] + directions[ring] * ragged.ranks(self.ring_bounds)) % lengths[ring]
-        return self._replace(vertices=self.vertices[self.ring_bounds[ring] + steps])
+        return self._replace(vertices=self.vertices.take(self.ring_bounds[ring] + steps, axis=0))
 
 
 def _join_bounds(parts: Sequence[Ints]) -> Ints:

@@ -14,8 +14,8 @@ def ring_shapes(rings: Rings) -> Any:
     if not len(rings.vertices):
         return np.zeros(0, object)
     shapes = shapely.polygons(shapely.linearrings(rings.vertices, indices=ragged.owners(rings.ring_bounds)))
-    broken = ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken])
+    if (broken := ~shapely.is_valid(shapes)).any():
+        shapes[broken] = shapely.make_valid(shapes[broken])
     return shapes
 
 

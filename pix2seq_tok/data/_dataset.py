@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
+import cv2
 import numpy as np
 
 from .._layout.fields import Keypoints, Point, Polygon
@@ -131,7 +132,8 @@ class TokenDataset(Dataset[Sample]):
         images = np.empty((len(samples), 3, *sizes.pop()), np.float32)
         for out, sample in zip(images, samples, strict=True):
             scale = np.float32(255 if sample.image.dtype == np.uint8 else 1)
-            np.divide(np.ascontiguousarray(sample.image.transpose(2, 0, 1)), scale, out=out)
+            for plane, channel in zip(out, cv2.split(sample.image), strict=True):  # far quicker than a transpose
+                np.divide(channel, scale, out=plane)
 
         rows = [(sample.objects, sample.seed, place) for place, sample in enumerate(samples)]
         if self.per_instance:
