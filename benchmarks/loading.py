@@ -1,6 +1,7 @@
 """Batches from JPEG files, beside the usual pipeline and beside loading the images alone."""
 
 import os
+from functools import partial
 from typing import Any
 
 import cv2
@@ -43,10 +44,9 @@ def main() -> None:
     def stacked(samples: list[Any]) -> torch.Tensor:
         return torch.stack([torch.from_numpy(sample["image"]).permute(2, 0, 1).float() / 255 for sample in samples])
 
-    def images_alone() -> None:
-        plain.set_random_seed(0)
-        for group in groups:
-            stacked([plain(image=pixels(i)) for i in group])
+    def images_alone(group: list[int]) -> None:
+        plain.set_random_seed(group[0])
+        stacked([plain(image=pixels(i)) for i in group])
 
     for name, field in (("boxes", p2s.Box()), ("polygons", p2s.Polygon())):
         # The usual pipeline carries a polygon's vertices as keypoints, and does not clip it.
@@ -59,21 +59,22 @@ def main() -> None:
         tok = p2s.Tokenizer([field, p2s.Label()], bins=SIZE, num_classes=80)
         dataset = TokenDataset(coco, tok, augment=Augment(transforms))
 
-        def usual(vertices: list[Any] = vertices, key: str = "bboxes" if name == "boxes" else "keypoints") -> None:
-            compose.set_random_seed(0)
-            for group in groups:
-                samples = [
-                    compose(image=pixels(i), bboxes=truths[i].boxes, labels=truths[i].labels, keypoints=vertices[i])
-                    for i in group
-                ]
-                rows = [torch.LongTensor(peer(np.array(sample[key], float).reshape(-1, 2))[0]) for sample in samples]
-                stacked(samples), pad_sequence(rows, batch_first=True, padding_value=peer.PAD_code)
+        def usual(group: list[int], vertices: list[Any] = vertices, name: str = name) -> None:
+            compose.set_random_seed(group[0])
+            samples = [
+                compose(image=pixels(i), bboxes=truths[i].boxes, labels=truths[i].labels, keypoints=vertices[i])
+                for i in group
+            ]
+            key = "bboxes" if name == "boxes" else "keypoints"
+            rows = [torch.LongTensor(peer(np.array(sample[key], float).reshape(-1, 2))[0]) for sample in samples]
+            stacked(samples), pad_sequence(rows, batch_first=True, padding_value=peer.PAD_code)
 
-        def ours(dataset: TokenDataset = dataset) -> None:
-            for group in groups:
-                dataset.collate([dataset[i] for i in group])
+        def ours(group: list[int], dataset: TokenDataset = dataset) -> None:
+            dataset.collate([dataset[i] for i in group])
 
-        own, other, floor = (len(coco) / seconds for seconds in best(ours, usual, images_alone, rounds=15))
+        # A batch at a time: a short job has a better chance of an undisturbed run.
+        seconds = [best(*(partial(job, group) for job in (ours, usual, images_alone)), rounds=20) for group in groups]
+        own, other, floor = len(coco) / np.sum(seconds, axis=0)
         print(
             f"{name}: {own:.0f} samples/s, {own / other:.2f}x the usual pipeline ({other:.0f}), "
             f"{own / floor:.0%} of images alone ({floor:.0f})"

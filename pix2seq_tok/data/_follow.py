@@ -90,4 +90,7 @@ def _inside(columns: dict[str, Any], size: tuple[float, float], count: int) -> O
 
 def _move_rings(rings: Rings, matrix: Floats, within: tuple[float, float] | None) -> Rings:
     moved = follow_points(rings.vertices, np.zeros((0, 3)), matrix)[0]
-    return rings._replace(vertices=moved if within is None else np.minimum(np.maximum(moved, 0), within))
+    if within is not None:
+        for column, limit in zip(moved.T, within, strict=True):  # numpy is slow to broadcast along rows of two
+            np.minimum(np.maximum(column, 0), limit, out=column)
+    return rings._replace(vertices=moved)

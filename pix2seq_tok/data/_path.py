@@ -27,7 +27,7 @@ class Path:
         self.narrow(0, 0, *size)
 
     def narrow(self, left: float, top: float, right: float, bottom: float) -> None:
-        self._edges.append(np.array(((1, 0, -left), (0, 1, -top), (-1, 0, right), (0, -1, bottom))) @ self.matrix)
+        self._edges.append(_frame_edges(self.matrix, float(left), float(top), float(right), float(bottom)))
 
     @property
     def edges(self) -> Floats:
@@ -36,13 +36,24 @@ class Path:
 
     @property
     def mirrored(self) -> bool:
-        return bool(np.linalg.det(self.matrix) < 0)
+        (a, b, c), (d, e, f), (g, h, i) = self.matrix.tolist()  # the determinant, without LAPACK's start-up
+        return bool(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g) < 0)
 
     def unit_boxes(self) -> Floats:
         """The boxes still in view, as fractions of the present frame: what box-aware crops ask for."""
         boxes = np.zeros((0, 4)) if self._boxes is None else self._boxes
         moved, areas = follow_boxes(boxes, self.edges, self.matrix)
         return np.asarray(np.clip(moved[areas > 0] / np.tile(self.size, 2), 0, 1))
+
+
+@kernel
+def _frame_edges(matrix: Floats, left: float, top: float, right: float, bottom: float) -> Floats:
+    edges = np.empty((4, 3))
+    for i in range(3):
+        x, y, depth = matrix[0, i], matrix[1, i], matrix[2, i]
+        edges[0, i], edges[1, i] = x - left * depth, y - top * depth
+        edges[2, i], edges[3, i] = right * depth - x, bottom * depth - y
+    return edges
 
 
 @kernel
