@@ -105,7 +105,9 @@ def test_a_corrupt_image_names_its_file(tmp_path):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
 @pytest.mark.parametrize("training", [True, False])
 def test_each_config_makes_batches_that_decode(path, training):
-    data = Config(path).dataset(scenes.generate(2, kind="figures"), training=training)
+    config = Config(path)
+    kind = config.train.get("scenes", "figures")
+    data = config.dataset(scenes.generate(2, kind=kind), training=training)
     batch = next(iter(loader(data)))
     assert any(data.tok.decode_batch(batch["ids"], width=1, height=1))
 
