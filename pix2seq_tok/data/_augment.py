@@ -11,7 +11,7 @@ from .._values.extent import extents
 from .._values.images import as_rgb
 from .._values.objects import Objects, columns_of
 from .._values.seeds import as_seeds
-from ._follow import backwards, forwards
+from ._follow import Polygons, backwards, forwards
 from ._path import Path
 from ._pipeline import Pipeline
 
@@ -45,6 +45,9 @@ class Augment:
 
     def __call__(self, image: Any, objects: Objects, *, seed: int) -> tuple[Any, Objects]:
         """The augmented image and objects, as a function of the arguments alone, which stay unchanged."""
+        return self._apply(image, objects, seed, keep_polygons=True)
+
+    def _apply(self, image: Any, objects: Objects, seed: int, *, keep_polygons: bool) -> tuple[Any, Objects]:
         pixels = image if isinstance(image, np.ndarray) and image.dtype in (np.uint8, np.float32) else as_rgb(image)
         height, width = pixels.shape[:2]
         if (objects.width, objects.height) != (width, height):
@@ -59,7 +62,8 @@ class Augment:
         result, path = self._pipeline.run(pixels, boxes, int(as_seeds([seed], 1)[0]))
         if isinstance(result, np.ndarray) and np.may_share_memory(result, pixels):
             result = result.copy()
-        return result, forwards(objects, path, self._swap(objects, path), self.min_visibility, self.clip_polygons)
+        polygons: Polygons = ("clipped" if self.clip_polygons else "whole") if keep_polygons else "dropped"
+        return result, forwards(objects, path, self._swap(objects, path), self.min_visibility, polygons)
 
     def restore(self, predictions: Objects, *, width: float, height: float, seed: int | None = None) -> Objects:
         """Objects found in the augmented image, in the pixels of the original of this size.

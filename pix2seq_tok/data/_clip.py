@@ -10,14 +10,14 @@ from .._values.checks import Bools, Floats, Ints
 from .._values.jit import kernel
 from .._values.rings import Rings
 from .._values.shapes import ring_shapes
-from ._path import follow_points, visible_part
+from ._path import follow_points
 
 NO_AREA = 1e-9
-_SOURCE_EDGES = 4  # they come first in a path
+SOURCE_EDGES = 4  # they come first in a path
 _STILL = np.eye(3)
 
 
-def clip(rings: Rings, edges: Floats, source: tuple[float, float]) -> tuple[Rings, Floats, Floats]:
+def clip(rings: Rings, edges: Floats, view: Floats, source: tuple[float, float]) -> tuple[Rings, Floats, Floats]:
     """The parts in view, still in the source; and each object's area in view (-1 for none) and in the source."""
     beyond = follow_points(rings.vertices, edges, _STILL)[1]
     inside, cut, past_source, signed = _survey(rings.vertices, rings.ring_bounds, beyond)
@@ -29,7 +29,7 @@ def clip(rings: Rings, edges: Floats, source: tuple[float, float]) -> tuple[Ring
     shapes, areas = ring_shapes(rings._replace(object_bounds=np.arange(len(inside) + 1)).take(cut)), np.abs(signed)
     if (past := past_source[cut]).any():  # what was never in the picture does not count against an object
         areas[cut[past]] = shapely.area(shapely.intersection(shapes[past], shapely.box(0, 0, *source)))
-    corners, bounds, origins = _pieces(shapes, visible_part(0.0, 0.0, float(source[0]), float(source[1]), edges))
+    corners, bounds, origins = _pieces(shapes, view)
     kept, seen, whole = _assemble(rings, inside, signed, areas, corners, bounds, cut[origins])
     return Rings(*kept), seen, whole
 
@@ -45,7 +45,7 @@ def _pieces(shapes: Any, view: Floats) -> tuple[Floats, Ints, Ints]:
 
 
 @kernel
-def _signed_area(ring: Floats) -> float:
+def signed_area(ring: Floats) -> float:
     twice = 0.0
     for i in range(len(ring)):
         twice += ring[i - 1, 0] * ring[i, 1] - ring[i, 0] * ring[i - 1, 1]
@@ -59,11 +59,11 @@ def _survey(vertices: Floats, bounds: Ints, beyond: Ints) -> tuple[Bools, Ints, 
     inside, cut, past_source = np.ones(count, np.bool_), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
     signed = np.empty(count)
     for r in range(count):
-        signed[r] = _signed_area(vertices[bounds[r] : bounds[r + 1]])
+        signed[r] = signed_area(vertices[bounds[r] : bounds[r + 1]])
         for edge in beyond[bounds[r] : bounds[r + 1]]:
             inside[r] &= edge < 0
             cut[r] |= edge != beyond[bounds[r]]
-            past_source[r] |= 0 <= edge < _SOURCE_EDGES
+            past_source[r] |= 0 <= edge < SOURCE_EDGES
     return inside, np.flatnonzero(cut), past_source, signed
 
 
@@ -85,7 +85,7 @@ def _assemble(
                 parts.append(corners[bounds[piece] : bounds[piece + 1] - 1])
                 piece += 1
             for part in parts:
-                area, start = _signed_area(part), ring_bounds[written]
+                area, start = signed_area(part), ring_bounds[written]
                 for k in range(len(part)):
                     step = -k if area * signed[r] < 0 else k
                     vertices[start + k, 0], vertices[start + k, 1] = part[step, 0], part[step, 1]

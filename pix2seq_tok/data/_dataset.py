@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 import cv2
 import numpy as np
 
-from .._layout.fields import Keypoints, Point, Polygon
+from .._layout.fields import Box, Keypoints, Point, Polygon
 from .._tokenizer.encode import FirstVertex, Order, OutOfRange, Truncation, Winding
 from .._tokenizer.tokenizer import Tokenizer
 from .._uses.noise import Noise
@@ -109,7 +109,9 @@ class TokenDataset(Dataset[Sample]):
             if (objects.width, objects.height) == (1, 1):
                 objects = objects.resized(width=image.shape[1], height=image.shape[0])
         if self.augment:
-            image, objects = self.augment(image, self._without_unused(objects), seed=derive(seed, _AUGMENTATION))
+            objects, seed_of_pixels = self._without_unused(objects), derive(seed, _AUGMENTATION)
+            needed = has(self.tok, Polygon) or not has(self.tok, Box) or objects.boxes is None
+            image, objects = self.augment._apply(image, objects, seed_of_pixels, keep_polygons=needed)
             image = as_rgb(image)
         elif (round(objects.height), round(objects.width)) != image.shape[:2]:
             raise ValueError(
@@ -159,7 +161,7 @@ class TokenDataset(Dataset[Sample]):
         return augment
 
     def _without_unused(self, objects: Objects) -> Objects:
-        """Polygons stay in any case, because a box follows its polygon."""
+        """Polygons stay for now, because a box follows its polygon."""
         unused = () if has(self.tok, Keypoints) else ("keypoints", "visibility")
         unused += () if has(self.tok, Point) else ("points",)  # type: ignore[assignment]
         columns = {name: column for name, column in columns_of(objects).items() if name not in unused}

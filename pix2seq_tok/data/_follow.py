@@ -1,6 +1,6 @@
 """Taking objects along a path, forwards and back."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,16 +9,21 @@ from .._values.checks import Bools, Floats, Ints
 from .._values.extent import box_areas, box_corners
 from .._values.objects import Objects, columns_of, unchecked
 from .._values.rings import Rings
-from ._clip import NO_AREA, clip
-from ._path import Path, follow_boxes, follow_points
+from ._clip import NO_AREA, clip, signed_area
+from ._outline_boxes import outline_boxes
+from ._path import Path, follow_boxes, follow_points, visible_part
+
+# What becomes of polygons: cut to the view, moved with all their vertices, or used for the boxes and then dropped.
+Polygons = Literal["clipped", "whole", "dropped"]
 
 
-def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: float, clip_polygons: bool) -> Objects:
+def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: float, polygons: Polygons) -> Objects:
     """The objects that are still in view, in the augmented image. `swap` reorders the joints."""
     columns, edges, matrix = columns_of(objects), path.edges, path.matrix
     columns.pop("mask_codes", None)  # they describe the box's old pixels
     alive = np.ones(len(objects), bool)
-    view = follow_boxes(np.array([(0.0, 0.0, *path.source)]), edges, matrix)[1][0]
+    frame = visible_part(0.0, 0.0, float(path.source[0]), float(path.source[1]), edges)
+    view = abs(signed_area(frame))
 
     def enough(seen: Floats, whole: Floats) -> Bools:
         # An object larger than the view is measured against the view. One without area stays while it is inside.
@@ -32,14 +37,17 @@ def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: fl
         columns["boxes"], seen = follow_boxes(objects.boxes, edges, matrix)
         alive = enough(seen, box_areas(np.clip(objects.boxes, 0, path.source * 2)))
     if (rings := objects._rings) is not None:
-        clipped, seen, whole = clip(rings, edges, path.source)
+        if polygons == "dropped":
+            boxes, seen, whole = outline_boxes(columns.pop("_rings"), edges, frame, matrix)
+        else:
+            clipped, seen, whole = clip(rings, edges, frame, path.source)
+            moved = _move_rings(clipped, matrix, path.size)
+            boxes, moved = moved.boxes(), moved if polygons == "clipped" else _move_rings(rings, matrix, None)
+            columns["_rings"] = moved.rewound(0, -1) if path.mirrored else moved
         outlined = ragged.lengths(rings.object_bounds) > 0
         alive = np.where(outlined, enough(seen, whole), alive)
-        moved = _move_rings(clipped, matrix, path.size)
         if objects.boxes is not None:
-            columns["boxes"] = np.where(outlined[:, None], moved.boxes(), columns["boxes"])
-        moved = moved if clip_polygons else _move_rings(rings, matrix, None)
-        columns["_rings"] = moved.rewound(0, -1) if path.mirrored else moved
+            columns["boxes"] = np.where(outlined[:, None], boxes, columns["boxes"])
     if objects.points is not None:
         columns["points"], beyond = follow_points(objects.points, edges, matrix)
         alive &= beyond < 0

@@ -5,7 +5,7 @@ import numpy as np
 from .._values.checks import Floats, Ints
 from .._values.jit import kernel
 
-_SLACK = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
+SLACK = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
 
 
 class Path:
@@ -63,7 +63,7 @@ def follow_points(xy: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, In
     for i in range(len(xy)):
         x, y = xy[i, 0], xy[i, 1]
         for k in range(len(edges)):
-            if edges[k, 0] * x + edges[k, 1] * y + edges[k, 2] < -_SLACK:
+            if edges[k, 0] * x + edges[k, 1] * y + edges[k, 2] < -SLACK:
                 beyond[i] = k
                 break
         depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
@@ -73,27 +73,31 @@ def follow_points(xy: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, In
 
 
 @kernel
-def visible_part(left: float, top: float, right: float, bottom: float, edges: Floats) -> Floats:
-    """The corners of what is in view of a box, cut by one edge after another (Sutherland and Hodgman)."""
-    ring, spare = np.empty((2 * len(edges) + 4, 2)), np.empty((2 * len(edges) + 4, 2))
-    for i, (x, y) in enumerate(((left, top), (right, top), (right, bottom), (left, bottom))):
-        ring[i, 0], ring[i, 1] = x, y
-    count = 4
+def cut_ring(ring: Floats, edges: Floats) -> Floats:
+    """A ring cut by one edge after another (Sutherland and Hodgman). Its pieces stay joined along the edges."""
     for k in range(len(edges)):
-        kept = 0
-        for i in range(count):
-            j = (i + 1) % count
-            here = edges[k, 0] * ring[i, 0] + edges[k, 1] * ring[i, 1] + edges[k, 2]
-            there = edges[k, 0] * ring[j, 0] + edges[k, 1] * ring[j, 1] + edges[k, 2]
-            if here >= -_SLACK:
-                spare[kept, 0], spare[kept, 1] = ring[i, 0], ring[i, 1]
-                kept += 1
-            if min(here, there) < -_SLACK and max(here, there) > _SLACK:
+        distances = edges[k, 0] * ring[:, 0] + edges[k, 1] * ring[:, 1] + edges[k, 2]
+        if not len(ring) or distances.min() >= -SLACK:
+            continue
+        kept, count = np.empty((2 * len(ring), 2)), 0
+        for i in range(len(ring)):
+            j = (i + 1) % len(ring)
+            here, there = distances[i], distances[j]
+            if here >= -SLACK:
+                kept[count, 0], kept[count, 1] = ring[i, 0], ring[i, 1]
+                count += 1
+            if min(here, there) < -SLACK and max(here, there) > SLACK:
                 for axis in range(2):
-                    spare[kept, axis] = ring[i, axis] + here / (here - there) * (ring[j, axis] - ring[i, axis])
-                kept += 1
-        ring, spare, count = spare, ring, kept
-    return ring[:count]
+                    kept[count, axis] = ring[i, axis] + here / (here - there) * (ring[j, axis] - ring[i, axis])
+                count += 1
+        ring = kept[:count]
+    return ring
+
+
+@kernel
+def visible_part(left: float, top: float, right: float, bottom: float, edges: Floats) -> Floats:
+    """The corners of what is in view of a box."""
+    return cut_ring(np.array(((left, top), (right, top), (right, bottom), (left, bottom))), edges)
 
 
 @kernel

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
@@ -125,3 +126,27 @@ def test_a_mistake_in_a_config_is_named(line, message, tmp_path):
     (tmp_path / "c.yaml").write_text(f"tokenizer: {{layout: [{{field: box}}], bins: 9}}\n{line}")
     with pytest.raises(ValueError, match=f"c.yaml: .*{message}"):
         Config(tmp_path / "c.yaml")
+
+
+def grid_polygons(rng):
+    """Star-shaped rings on a coarse grid, so that sides and vertices often lie on the edges of a crop."""
+    polygons = []
+    while len(polygons) < 6:
+        angles, radii = np.sort(rng.uniform(0, 2 * np.pi, 9)), rng.uniform(2, 14, (9, 1))
+        ring = np.round((rng.uniform(0, 16, 2) + radii * np.c_[np.cos(angles), np.sin(angles)]) / 2) * 2
+        if shapely.Polygon(ring).is_valid:
+            polygons.append([ring])
+    return Objects(boxes=[[0, 0, 1, 1]] * 6, polygons=polygons, labels=range(6), width=16, height=16)
+
+
+@pytest.mark.parametrize("warp", [A.NoOp(), A.D4(), A.Affine(rotate=(-40, 40), p=1), A.Perspective(p=1)], ids=type)
+def test_boxes_are_the_same_whether_or_not_the_layout_has_polygons(warp):
+    rng = np.random.default_rng(0)
+    pairs = [(np.zeros((16, 16, 3), np.uint8), grid_polygons(rng)) for _ in range(150)]
+    plain, outlined = (
+        TokenDataset(pairs, Tokenizer(layout, bins=64, num_classes=6), augment=Augment([warp, A.RandomCrop(8, 8)]))
+        for layout in ([Box(), Label()], [Box(), Label(), Polygon()])
+    )
+    for index in range(len(pairs)):
+        assert plain[index].objects.labels.tolist() == outlined[index].objects.labels.tolist()
+        np.testing.assert_allclose(plain[index].objects.boxes, outlined[index].objects.boxes, atol=1e-6)
