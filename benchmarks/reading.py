@@ -21,7 +21,7 @@ def write(path: Path, count: int) -> None:
 
 
 def main() -> None:
-    for count, rounds in ((90_000, 5), (860_000, 1)):
+    for count, rounds in ((90_000, 7), (860_000, 1)):
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder, "instances.json"), count)
             jobs = ("from pix2seq_tok.readers import read", "from pycocotools.coco import COCO as read")

@@ -2,6 +2,8 @@
 
 import struct
 from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,7 @@ class _File(msgspec.Struct):
     categories: list[_Category] = []
 
 
+_parse = msgspec.json.Decoder(_File, strict=False).decode
 _outline = msgspec.json.Decoder(list[list[float] | float] | dict[str, Any] | None, strict=False).decode
 _numbers = msgspec.json.Decoder(list[float] | None, strict=False).decode
 
@@ -64,7 +67,21 @@ def read_coco(files: list[Path], images: Path | None) -> Annotations:
     documents = []
     for file in files:
         with naming(file):
-            documents.append(msgspec.json.decode(text_of(file), type=_File, strict=False))
+            documents.append(_parse(text_of(file)))
+    return _gather(files, documents, images)
+
+
+def read_if_coco(file: Path, images: Path | None) -> Annotations | None:
+    """None unless the file has COCO's shape. This spares a large file a second parse to tell its format."""
+    with naming(file):
+        try:
+            document = _parse(text_of(file))
+        except msgspec.ValidationError:
+            return None
+    return _gather([file], [document], images)
+
+
+def _gather(files: list[Path], documents: list[_File], images: Path | None) -> Annotations:
     categories = _categories(files, documents)
     dataset = _Dataset(categories)
     for file, document in zip(files, documents, strict=True):
@@ -116,8 +133,9 @@ class _Dataset:
     def add(self, file: Path, document: _File, finder: ImageFinder) -> None:
         rows = self._add_images(file, document.images, finder)
         annotations = document.annotations
+        order = np.argsort(_look_up(annotations, "image_id", rows), kind="stable")  # cheaper than sorting vertices
         for start in range(0, len(annotations) or 1, _CHUNK):
-            self._add_chunk(annotations[start : start + _CHUNK], rows)
+            self._add_chunk([annotations[i] for i in order[start : start + _CHUNK].tolist()], rows)
         annotations.clear()
 
     def _add_images(self, file: Path, images: list[_Image], finder: ImageFinder) -> dict[Any, int]:
@@ -161,11 +179,11 @@ class _Dataset:
         self.chunks.append({**chunk, "rings": rings})
 
     def _rings(self, annotations: list[_Annotation]) -> Rings:
-        flat: list[Any] = []
+        packed: list[bytes] = []  # a ring at a time, while its floats are still in the cache
         counts = []
         for annotation in annotations:
             try:
-                rings = _outline(annotation.segmentation) or []
+                rings: Any = _outline(annotation.segmentation) or []
             except msgspec.ValidationError as error:
                 raise _fault(annotation, f"its segmentation is not lists of x, y numbers: {error}") from None
             if isinstance(rings, dict):
@@ -173,16 +191,16 @@ class _Dataset:
                 rings = []
             elif rings and isinstance(rings[0], float):
                 rings = [rings]  # written without the outer list
-            flat += rings
+            try:
+                for ring in rings:
+                    packed.append(_packer(len(ring))(*ring))
+            except (TypeError, struct.error):
+                raise _fault(annotation, "its segmentation mixes numbers and lists. Write one list a ring") from None
             counts.append(len(rings))
-        try:
-            lengths = np.fromiter(map(len, flat), np.int64, len(flat))
-            values = np.frombuffer(struct.pack(f"{lengths.sum()}d", *chain.from_iterable(flat)))  # beats fromiter
-        except (TypeError, struct.error):
-            raise ValueError("a segmentation mixes numbers and lists. Write one list of numbers a ring.") from None
+        lengths, values = np.fromiter(map(len, packed), np.int64) // 8, np.frombuffer(b"".join(packed))
         if (lengths % 2).any() or not np.isfinite(values).all():
-            ring = next(i for i, ring in enumerate(flat) if len(ring) % 2 or not np.isfinite(ring).all())
-            culprit = annotations[ragged.owners(ragged.offsets(counts))[ring]]
+            sound = [len(ring) % 2 == 0 and np.isfinite(ring).all() for ring in map(np.frombuffer, packed)]
+            culprit = annotations[ragged.owners(ragged.offsets(counts))[sound.index(False)]]
             raise _fault(culprit, "a ring is not pairs of finite x, y numbers")
         result, short = open_rings(values, lengths // 2, counts)
         self.left_out["rings of under three vertices"] += short - int((lengths == 0).sum())
@@ -196,13 +214,12 @@ class _Dataset:
         whole = {name: np.concatenate([chunk[name] for chunk in self.chunks]) for name in self.chunks[0]}
         self.chunks.clear()
 
-        order = np.argsort(whole["rows"], kind="stable")
-        columns: dict[str, Any] = {"boxes": whole["boxes"][order], "labels": whole["labels"][order]}
+        columns: dict[str, Any] = {"boxes": whole["boxes"], "labels": whole["labels"]}
         if count:
-            columns["keypoints"] = whole["joints"][order, :, :2]
-            columns["visibility"] = whole["joints"][order, :, 2].astype(np.int64)
+            columns["keypoints"] = whole["joints"][..., :2].copy()
+            columns["visibility"] = whole["joints"][..., 2].astype(np.int64)
         if len(rings.vertices):
-            columns["_rings"] = rings.take(order)
+            columns["_rings"] = rings
         if len(set(self.image_ids)) < len(self.image_ids):  # each split counts from the same start
             self.image_ids = [f"{source}/{i}" for source, i in zip(self.sources, self.image_ids, strict=True)]
         return Annotations(
@@ -215,9 +232,14 @@ class _Dataset:
             category_ids=list(self.categories),
             skeleton=_skeleton(list(self.categories.values()), count),
             left_out=self.left_out,
-            areas=whole["areas"][order],
+            areas=whole["areas"],
             crowds=msgspec.json.encode(self.crowds),
         )
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}d").pack
 
 
 def _fault(annotation: _Annotation, message: str) -> ValueError:

@@ -7,7 +7,7 @@ import msgspec
 
 from .._values.annotations import Annotations
 from .._values.files import PathLike
-from ._coco import read_coco
+from ._coco import read_coco, read_if_coco
 from ._files import IMAGE_SUFFIXES, children, files_below, folded, in_split, naming, split_named, text_of
 from ._labelme import read_labelme
 from ._voc import parse_xml, read_voc
@@ -34,6 +34,9 @@ def read(path: PathLike, *, split: str | None = None, images: PathLike | None = 
         raise FileNotFoundError(f"{path} does not exist.")
     if folder and not folder.is_dir():
         raise FileNotFoundError(f"The image folder {images} does not exist.")
+    whole_json = root.is_file() and root.suffix.lower() == ".json" and split is None
+    if whole_json and (coco := read_if_coco(root, folder)) is not None:
+        return coco
     kind, files = _search(root) if root.is_dir() else (_format_of(root), [root])
     base = root if root.is_dir() else root.parent
 
