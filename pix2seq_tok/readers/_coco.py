@@ -4,7 +4,8 @@ import struct
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -247,17 +248,19 @@ def _fault(annotation: _Annotation, message: str) -> ValueError:
 
 
 def _look_up(annotations: list[_Annotation], key: str, table: dict[Any, int]) -> Ints:
-    found = [table.get(getattr(annotation, key), -1) for annotation in annotations]
-    for i in (i for i, place in enumerate(found) if place < 0):
+    found = np.fromiter(map(table.get, map(attrgetter(key), annotations), repeat(-1)), np.int64, len(annotations))
+    for i in np.flatnonzero(found < 0).tolist():
         written = getattr(annotations[i], key)
         if plain_id(written) not in table:
             raise _fault(annotations[i], f"the file does not list its {key} {written!r}. Add that, or remove this")
         found[i] = table[plain_id(written)]
-    return np.array(found, np.int64)
+    return found
 
 
 def _joints(annotations: list[_Annotation]) -> Floats:
     """(N, K, 3). An object with fewer joints than K has the others missing."""
+    if all(annotation.keypoints is _NULL for annotation in annotations):
+        return np.zeros((len(annotations), 0, 3))
     listed = []
     for annotation in annotations:
         try:
