@@ -34,7 +34,7 @@ def load(source: PathLike, lowercase: bool | None) -> tuple[str, str | None]:
     pad = settings.pad_token.content if isinstance(settings.pad_token, _Added) else settings.pad_token
 
     # A file that is named decides the kind. In a folder, the fullest description wins.
-    is_bpe, is_list = named in ("vocab.json", "merges.txt"), named is not None and named.endswith(".txt")
+    is_bpe, is_list = named in ("vocab.json", "merges.txt"), (named or "").lower().endswith(".txt")
     if not is_bpe and not is_list and (whole := _find(place, named or "tokenizer.json")):
         return _text(whole), pad
     if (is_bpe or not named) and (vocab := _find(place, "vocab.json")) and (merges := _find(place, "merges.txt")):

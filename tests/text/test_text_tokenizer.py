@@ -49,6 +49,11 @@ def test_each_kind_of_file(request, tmp_path, model, names, windows):
         assert TextTokenizer.from_pretrained(source).encode_batch(TEXTS).ids.tolist() == wanted
 
 
+def test_a_vocabulary_with_an_upper_case_extension(tmp_path):
+    (tmp_path / "pieces.TXT").write_text("[UNK]\n[CLS]\n[SEP]\ndog\n##s\n")
+    assert list(TextTokenizer.from_pretrained(tmp_path / "pieces.TXT").encode("dogs")) == [3, 4]
+
+
 def test_a_pair(bert):
     batch = bert.encode_batch(["a b", "c"], ["d", "e"])
     assert batch.tokens == [["[CLS]", "a", "b", "[SEP]", "d", "[SEP]"], ["[CLS]", "c", "[SEP]", "e", "[SEP]", "[PAD]"]]
