@@ -18,6 +18,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 from model import Pix2Seq
 from torch import distributed
@@ -128,7 +129,8 @@ def predict(model: Pix2Seq, dataset: TokenDataset, min_objects: int = 0) -> list
 def run(arguments: argparse.Namespace) -> None:
     config = Config(arguments.config)
     changes = {key: json.loads(value) for key, _, value in (item.partition("=") for item in arguments.set)}
-    settings = Settings(**config.train | changes)
+    written = Settings(**config.train | changes)  # refuses unknown keys
+    settings = msgspec.convert(asdict(written), Settings, strict=False)  # YAML reads 1e-3 as text
     training, testing = load_data(arguments.data, settings)
     dataset = config.dataset(training, seed=settings.seed)
 

@@ -55,6 +55,12 @@ def test_a_run_writes_metrics_predictions_and_tokenizer(whole_run):
     assert Tokenizer.load(whole_run / "tokenizer.json").bins == 96
 
 
+def test_a_number_that_yaml_reads_as_text_is_a_number(whole_run, tmp_path):
+    result = train(tmp_path, '--set=steps="6"')
+    assert result.returncode == 0, result.stderr
+    torch.testing.assert_close(weights(tmp_path), weights(whole_run), rtol=0, atol=0)
+
+
 def test_a_resumed_run_ends_where_a_whole_one_does(whole_run, tmp_path):
     train(tmp_path, "--stop-at", "3")
     assert torch.load(tmp_path / "checkpoint.pt")["step"] == 3
