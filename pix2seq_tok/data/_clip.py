@@ -10,7 +10,7 @@ from .._values.checks import Bools, Floats, Ints
 from .._values.jit import kernel
 from .._values.rings import Rings
 from .._values.shapes import ring_shapes
-from ._path import follow_points
+from ._path import follow_points, signed_area
 
 NO_AREA = 1e-9
 SOURCE_EDGES = 4  # they come first in a path
@@ -42,14 +42,6 @@ def _pieces(shapes: Any, view: Floats) -> tuple[Floats, Ints, Ints]:
     solid = shapely.area(pieces) > NO_AREA
     outlines = shapely.get_exterior_ring(pieces[solid])
     return shapely.get_coordinates(outlines), ragged.offsets(shapely.get_num_coordinates(outlines)), origins[solid]
-
-
-@kernel
-def signed_area(ring: Floats) -> float:
-    twice = 0.0
-    for i in range(len(ring)):
-        twice += ring[i - 1, 0] * ring[i, 1] - ring[i, 0] * ring[i - 1, 1]
-    return twice / 2
 
 
 @kernel

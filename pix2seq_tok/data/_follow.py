@@ -9,9 +9,9 @@ from .._values.checks import Bools, Floats, Ints
 from .._values.extent import box_areas, box_corners
 from .._values.objects import Objects, columns_of, unchecked
 from .._values.rings import Rings
-from ._clip import NO_AREA, clip, signed_area
+from ._clip import NO_AREA, clip
 from ._outline_boxes import outline_boxes
-from ._path import Path, follow_boxes, follow_points, visible_part
+from ._path import Path, follow_boxes, follow_points, signed_area, visible_part
 
 # What becomes of polygons: cut to the view, moved with all their vertices, or used for the boxes and then dropped.
 Polygons = Literal["clipped", "whole", "dropped"]
@@ -42,7 +42,9 @@ def forwards(objects: Objects, path: Path, swap: Ints | None, min_visibility: fl
         else:
             clipped, seen, whole = clip(rings, edges, frame, path.source)
             moved = _move_rings(clipped, matrix, path.size)
-            boxes, moved = moved.boxes(), moved if polygons == "clipped" else _move_rings(rings, matrix, None)
+            boxes = moved.boxes()
+            if polygons == "whole":
+                moved = _move_rings(rings, matrix, None)
             columns["_rings"] = moved.rewound(0, -1) if path.mirrored else moved
         outlined = ragged.lengths(rings.object_bounds) > 0
         alive = np.where(outlined, enough(seen, whole), alive)

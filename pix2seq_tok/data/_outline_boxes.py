@@ -5,8 +5,8 @@ import numpy as np
 from .._values.checks import Floats
 from .._values.jit import kernel
 from .._values.rings import Rings
-from ._clip import NO_AREA, SOURCE_EDGES, signed_area
-from ._path import SLACK, cut_ring, follow_points
+from ._clip import NO_AREA, SOURCE_EDGES
+from ._path import SLACK, cut_ring, enclose, follow_points, signed_area
 
 
 @kernel
@@ -25,11 +25,7 @@ def outline_boxes(rings: Rings, edges: Floats, view: Floats, matrix: Floats) -> 
                 if area <= NO_AREA:
                     continue
                 moved = follow_points(_corners_in_view(ring, edges, view), edges[:0], matrix)[0]
-            for k in range(len(moved)):
-                first = k == 0 and seen[i] < 0
-                for axis in range(2):
-                    boxes[i, axis] = moved[k, axis] if first else min(boxes[i, axis], moved[k, axis])
-                    boxes[i, axis + 2] = moved[k, axis] if first else max(boxes[i, axis + 2], moved[k, axis])
+            enclose(boxes[i], moved, seen[i] < 0)
             seen[i] = max(seen[i], 0.0) + area
     return boxes, seen, whole
 

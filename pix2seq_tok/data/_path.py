@@ -101,17 +101,30 @@ def visible_part(left: float, top: float, right: float, bottom: float, edges: Fl
 
 
 @kernel
+def signed_area(ring: Floats) -> float:
+    twice = 0.0
+    for i in range(len(ring)):
+        twice += ring[i - 1, 0] * ring[i, 1] - ring[i, 0] * ring[i - 1, 1]
+    return twice / 2
+
+
+@kernel
+def enclose(box: Floats, points: Floats, fresh: bool) -> None:
+    """Grow a box in place to hold the points. A `fresh` box holds nothing yet."""
+    for k in range(len(points)):
+        first = fresh and k == 0
+        for axis in range(2):
+            box[axis] = points[k, axis] if first else min(box[axis], points[k, axis])
+            box[axis + 2] = points[k, axis] if first else max(box[axis + 2], points[k, axis])
+
+
+@kernel
 def follow_boxes(boxes: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, Floats]:
     """The box round what is in view of each, and that part's area in the source: -1 where nothing is."""
     moved, areas = np.zeros((len(boxes), 4)), np.full(len(boxes), -1.0)
     for i in range(len(boxes)):
         part = visible_part(boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3], edges)
-        corners, _ = follow_points(part, edges[:0], matrix)
-        twice = 0.0
-        for k in range(len(part)):
-            twice += part[k - 1, 0] * part[k, 1] - part[k, 0] * part[k - 1, 1]
-            for axis in range(2):
-                moved[i, axis] = min(moved[i, axis], corners[k, axis]) if k else corners[k, axis]
-                moved[i, axis + 2] = max(moved[i, axis + 2], corners[k, axis]) if k else corners[k, axis]
-            areas[i] = abs(twice) / 2
+        if len(part):
+            enclose(moved[i], follow_points(part, edges[:0], matrix)[0], True)
+            areas[i] = abs(signed_area(part))
     return moved, areas
