@@ -132,11 +132,12 @@ class _Dataset:
         self.chunks: list[dict[str, Any]] = []
 
     def add(self, file: Path, document: _File, finder: ImageFinder) -> None:
-        rows = self._add_images(file, document.images, finder)
         annotations = document.annotations
-        order = np.argsort(_look_up(annotations, "image_id", rows), kind="stable")  # cheaper than sorting vertices
+        rows = _look_up(annotations, "image_id", self._add_images(file, document.images, finder))
+        order = np.argsort(rows, kind="stable")  # cheaper than sorting vertices
         for start in range(0, len(annotations) or 1, _CHUNK):
-            self._add_chunk([annotations[i] for i in order[start : start + _CHUNK].tolist()], rows)
+            chosen = order[start : start + _CHUNK]
+            self._add_chunk([annotations[i] for i in chosen.tolist()], rows[chosen])
         annotations.clear()
 
     def _add_images(self, file: Path, images: list[_Image], finder: ImageFinder) -> dict[Any, int]:
@@ -156,19 +157,21 @@ class _Dataset:
                 raise ValueError(f"two different images have the id {image_id}. Give each its own.")
         return rows
 
-    def _add_chunk(self, annotations: list[_Annotation], rows: dict[Any, int]) -> None:
-        for crowd in (annotation for annotation in annotations if annotation.iscrowd):
+    def _add_chunk(self, annotations: list[_Annotation], rows: Ints) -> None:
+        crowded = np.array([bool(annotation.iscrowd) for annotation in annotations], bool)
+        for i in np.flatnonzero(crowded):
+            crowd = annotations[i]
             self.left_out["crowd regions"] += 1
-            row, label = _look_up([crowd], "image_id", rows)[0], _look_up([crowd], "category_id", self.labels)[0]
+            label = _look_up([crowd], "category_id", self.labels)[0]
             region = {"bbox": crowd.bbox, "area": crowd.area, "segmentation": crowd.segmentation.copy()}
-            self.crowds.append({"image_id": int(row), "category_id": int(label), **region})
+            self.crowds.append({"image_id": int(rows[i]), "category_id": int(label), **region})
         annotations = [annotation for annotation in annotations if not annotation.iscrowd]
         self.left_out["holes in polygons"] += sum(len(a.holes) for a in annotations if a.holes)
 
         rings, joints = self._rings(annotations), _joints(annotations)
         boxes, placed = _boxes(annotations, rings, joints)
         chunk = {
-            "rows": _look_up(annotations, "image_id", rows),
+            "rows": rows[~crowded],
             "labels": _look_up(annotations, "category_id", self.labels),
             "areas": np.array([annotation.area for annotation in annotations], np.float64),
             "boxes": boxes,
