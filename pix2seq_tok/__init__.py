@@ -3,19 +3,19 @@
 import importlib
 from typing import Any
 
-from . import compat, presets
-from ._layout.fields import Box, Keypoints, Label, Marker, Point, Polygon, Text
-from ._tokenizer.encoded import Encoded
-from ._tokenizer.tokenizer import Tokenizer
-from ._uses.generation import LogitsProcessor
-from ._uses.noise import Noise
-from ._uses.round_trip import round_trip
-from ._uses.scores import decode_scored
-from ._uses.training import training_batch
-from ._values.errors import DecodeError
-from ._values.objects import Objects
-from ._values.quantizer import Quantizer, dequantize, quantize
-from ._values.vocab import Vocab
+from . import _old_names, compat, presets
+from ._base.errors import DecodeError
+from .columns._objects import Objects
+from .fields._fields import Box, Keypoints, Label, Marker, Point, Polygon, Text
+from .generation._processor import LogitsProcessor
+from .generation._scores import decode_scored
+from .grammar._quantizer import Quantizer, dequantize, quantize
+from .grammar._vocab import Vocab
+from .metrics._round_trip import round_trip
+from .tokenizer._encoded import Encoded
+from .tokenizer._tokenizer import Tokenizer
+from .training._noise import Noise
+from .training._targets import training_batch
 
 __all__ = [
     "Box",
@@ -42,7 +42,9 @@ __all__ = [
     "training_batch",
 ]
 
-_ON_DEMAND = ("coco", "data", "draw", "formats", "nn", "permutation", "readers", "scenes", "text")
+_old_names.keep_loadable()
+
+_ON_DEMAND = ("coco", "data", "draw", "formats", "model", "nn", "permutation", "readers", "scenes", "text", "tiling")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ._uses.coco_ap import Record, Truth, records
-from ._uses.coco_results import checked
-from ._uses.tasks import Task, require
-from ._values.annotations import Annotations
-from ._values.checks import one_of
-from ._values.objects import Objects
+from ._base.checks import one_of
+from .columns._annotations import Annotations
+from .columns._objects import Objects
+from .metrics._coco_ap import Record, Truth, records
+from .metrics._coco_results import checked
+from .tokenizer._tasks import Task, require
 
 __all__ = ["evaluate", "results"]
 

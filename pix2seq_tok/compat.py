@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._layout.fields import Point
-from ._tokenizer import tokenizer
-from ._values.checks import Ints, as_array, image_side, whole
-from ._values.errors import Errors
-from ._values.objects import Objects
-from ._values.quantizer import Quantizer
+from ._base.checks import Ints, as_array, image_side, whole
+from ._base.errors import Errors
+from .columns._objects import Objects
+from .fields._fields import Point
+from .grammar._quantizer import Quantizer
+from .tokenizer import _tokenizer as tokenizer
 
 __all__ = ["Tokenizer"]
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._values import ragged
-from ._values.checks import Floats, Ints, as_array, whole
-from ._values.extras import needs
-from ._values.objects import Objects
-from ._values.outlines import simplified
-from ._values.rings import Rings
-from ._values.seeds import ORDER, as_seeds, draw, shuffle
+from ._base import ragged
+from ._base.checks import Floats, Ints, as_array, whole
+from ._base.extras import needs
+from ._base.seeds import ORDER, as_seeds, draw, shuffle
+from .columns._objects import Objects
+from .columns._outlines import simplified
+from .columns._rings import Rings
 
 __all__ = ["from_polygons", "to_polygons"]
 

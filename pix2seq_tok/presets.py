@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ._layout.fields import Box, Field, Keypoints, Label, Point, Polygon, Text
-from ._tokenizer.tokenizer import Tokenizer
-from ._values.text_codec import TextCodec
-from ._values.vocab import Vocab
+from ._base.text_codec import TextCodec
+from .fields._fields import Box, Field, Keypoints, Label, Point, Polygon, Text
+from .grammar._vocab import Vocab
+from .tokenizer._tokenizer import Tokenizer
 
 __all__ = ["pix2poly", "pix2seq", "pix2seq_captions", "pix2seq_keypoints", "pix2seq_polygons"]
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._values import ragged
-from ._values.annotations import Annotations
-from ._values.checks import Floats, one_of, whole
-from ._values.images import Image
-from ._values.rings import Rings
-from ._values.skeleton import Skeleton, pairs_by_name
+from ._base import ragged
+from ._base.checks import Floats, one_of, whole
+from ._base.images import Image
+from .columns._annotations import Annotations
+from .columns._rings import Rings
+from .columns._skeleton import Skeleton, pairs_by_name
 
 __all__ = ["generate"]
 

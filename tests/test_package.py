@@ -9,8 +9,23 @@ import pytest
 from tests.support import ROOT
 
 PACKAGE = ROOT / "pix2seq_tok"
-LAYERS = {"_values": 0, "_layout": 1, "_tokenizer": 2, "presets": 2, "compat": 2, "_uses": 3, "cli": 5}
-EDGE = 4
+ORDER = [
+    "_base",
+    "columns scenes permutation",
+    "grammar",
+    "fields",
+    "tokenizer presets compat",
+    "training",
+    "generation",
+    "text readers formats draw geo",
+    "metrics coco",
+    "data",
+    "tiling",
+    "nn",
+    "model",
+    "cli",
+]
+LAYERS = {name: rank for rank, names in enumerate(ORDER) for name in names.split()}
 
 
 def run(code, **options):
@@ -20,12 +35,12 @@ def run(code, **options):
 
 
 def test_imports_point_one_way():
-    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py")):
+    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("_*.py")):
         parts = path.relative_to(PACKAGE).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 for name in [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]:
-                    assert LAYERS.get(name, EDGE) <= LAYERS.get(parts[0], EDGE), f"{path} imports {name}"
+                    assert LAYERS[name] <= LAYERS[parts[0]], f"{path} imports {name}"
 
 
 def test_albumentations_is_imported_in_one_place():

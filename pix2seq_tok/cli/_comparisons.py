@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._tokenizer.tokenizer import Tokenizer
-from .._uses.coco_results import checked
-from .._uses.round_trip import Bench
-from .._uses.tasks import fitted
-from .._values.annotations import Annotations, Id
-from .._values.images import Image, read_image
-from .._values.objects import Objects, columns_of, unchecked
-from .._values.rings import Rings
+from .._base.images import Image, read_image
+from ..columns._annotations import Annotations, Id
+from ..columns._objects import Objects, columns_of, unchecked
+from ..columns._rings import Rings
 from ..draw._pictures import backdrop, blank, viewable
+from ..metrics._coco_results import checked
+from ..metrics._round_trip import Bench
 from ..readers._files import ImageFinder, naming
+from ..tokenizer._tasks import fitted
+from ..tokenizer._tokenizer import Tokenizer
 from ._outputs import Outputs
 from ._results import as_objects, read_results
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import msgspec
 from typer import Argument, Option
 
-from .._uses.coco_ap import records
-from .._values.errors import Errors
-from .._values.files import replacing
+from .._base.errors import Errors
+from .._base.files import replacing
 from ..formats._convert import Resizing
+from ..metrics._coco_ap import records
 from . import _options as options
 from ._outputs import Outputs
 from ._terminal import progress

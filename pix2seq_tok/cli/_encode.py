@@ -8,11 +8,11 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from .._layout.fields import Label, Text
-from .._tokenizer.encode import Order
-from .._uses.tasks import fitted, has, writable
-from .._values.seeds import as_seeds, derive
+from .._base.seeds import as_seeds, derive
+from ..fields._fields import Label, Text
 from ..readers._files import naming
+from ..tokenizer._encode import Order
+from ..tokenizer._tasks import fitted, has, writable
 from . import _options as options
 from ._lines import Category, Line, categories_of, write_lines
 from ._terminal import counted, note, progress

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .. import coco
-from .._uses.tasks import Task
 from ..readers._files import naming
+from ..tokenizer._tasks import Task
 from . import _options as options
 from ._results import read_results
 from ._terminal import print_json, print_table, progress

@@ -9,10 +9,10 @@ from typing import Annotated
 from typer import Option
 
 from .. import formats
-from ..formats._datasets import count_outside, reduced, task_for
 from ..formats._table import FORMATS
 from ..readers._files import naming
 from . import _options as options
+from ._format_data import count_outside, reduced, task_for
 from ._lines import Line, categories_of, write_lines
 from ._terminal import counted, note, progress
 

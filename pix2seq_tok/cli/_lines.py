@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from .._tokenizer import saved
-from .._tokenizer.tokenizer import Tokenizer
-from .._values.annotations import Annotations, Id
-from .._values.files import replacing
+from .._base.files import replacing
+from ..columns._annotations import Annotations, Id
 from ..readers._files import naming, text_of
+from ..tokenizer import _saved as saved
+from ..tokenizer._tokenizer import Tokenizer
 
 FORMAT, VERSION = "pix2seq_tok.lines", 1
 

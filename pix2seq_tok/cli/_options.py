@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .. import formats, readers, scenes
-from .._tokenizer.tokenizer import Tokenizer
-from .._uses import tasks
-from .._uses.round_trip import with_bins
-from .._values.annotations import Annotations
+from ..columns._annotations import Annotations
+from ..metrics._round_trip import with_bins
+from ..tokenizer import _tasks as tasks
+from ..tokenizer._tokenizer import Tokenizer
 from ._terminal import progress
 
 _DATASET = "A COCO, YOLO, Pascal VOC or LabelMe file or folder."

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import formats
-from .._tokenizer.tokenizer import Tokenizer
-from .._values.annotations import Annotations, Id, plain_id
-from .._values.checks import one_of
-from .._values.errors import Errors
-from .._values.objects import Objects
+from .._base.checks import one_of
+from .._base.errors import Errors
+from ..columns._annotations import Annotations, Id, plain_id
+from ..columns._objects import Objects
 from ..formats._convert import Resizing
 from ..readers._files import naming, parts_of, text_of
+from ..tokenizer._tokenizer import Tokenizer
 from ._lines import Category, Line, beside, categories_of, fingerprint, read_categories, read_lines
 from ._terminal import counted, note
 

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from .._uses.coco_ap import Record
-from .._values.objects import Objects
+from ..columns._objects import Objects
+from ..metrics._coco_ap import Record
 from ..readers._files import naming, text_of
 
 

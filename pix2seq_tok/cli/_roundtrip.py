@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from .._uses.findings import Findings, survey
-from .._uses.round_trip import Bench
-from ..formats import _datasets
 from ..formats._convert import Resizing
+from ..metrics._findings import Findings, survey
+from ..metrics._round_trip import Bench
+from . import _format_data as _datasets
 from . import _options as options
 from ._terminal import note, print_json, print_table, progress
 
@@ -32,7 +32,7 @@ def roundtrip(
 ) -> None:
     """Measure what tokenizing a dataset costs, before any training."""
     if html:
-        from .._report import write_page  # first, so that a missing package is told before the long work
+        from ..metrics._report import write_page  # first, so that a missing package is told before the long work
 
         options.refuse_overwriting(html, path, tokenizer)
     annotations = options.load_dataset(path, split, images)

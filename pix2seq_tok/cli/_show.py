@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from .._values.files import replacing
+from .._base.files import replacing
 from ..formats._convert import Resizing
 from . import _options as options
 from ._outputs import Outputs

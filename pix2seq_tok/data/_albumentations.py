@@ -2,7 +2,7 @@
 
 import os
 
-from .._values.extras import needs
+from .._base.extras import needs
 
 # Without this, the import asks the package index for a newer version, once in every loader worker.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._values.checks import Ints, as_array, whole
-from .._values.extent import extents
-from .._values.images import as_rgb
-from .._values.objects import Objects, columns_of
-from .._values.seeds import as_seeds
+from .._base.checks import Ints, as_array, whole
+from .._base.images import as_rgb
+from .._base.seeds import as_seeds
+from ..columns._extent import extents
+from ..columns._objects import Objects, columns_of
 from ._follow import Polygons, backwards, forwards
 from ._path import Path
 from ._pipeline import Pipeline

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from .._values import ragged
-from .._values.checks import Bools, Floats, Ints
-from .._values.jit import kernel
-from .._values.rings import Rings
-from .._values.shapes import ring_shapes
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from .._base.jit import kernel
+from ..columns._rings import Rings
+from ..columns._shapes import ring_shapes
 from ._path import follow_points, signed_area
 
 NO_AREA = 1e-9

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 import yaml
 
-from .._layout.fields import AnyField
-from .._tokenizer.tokenizer import Tokenizer
-from .._uses.noise import Noise
-from .._values.annotations import Annotations
-from .._values.files import PathLike
-from .._values.quantizer import Quantizer
-from .._values.vocab import Vocab
+from .._base.files import PathLike
+from ..columns._annotations import Annotations
+from ..fields._fields import AnyField
+from ..grammar._quantizer import Quantizer
+from ..grammar._vocab import Vocab
+from ..tokenizer._tokenizer import Tokenizer
+from ..training._noise import Noise
 from ._albumentations import A
 from ._augment import Augment
 from ._dataset import SequenceOptions, TokenDataset

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 import cv2
 import numpy as np
 
-from .._layout.fields import Box, Keypoints, Point, Polygon
-from .._tokenizer.encode import FirstVertex, Order, OutOfRange, Truncation, Winding
-from .._tokenizer.tokenizer import Tokenizer
-from .._uses.noise import Noise
-from .._uses.tasks import fitted, has
-from .._uses.training import training_batch
-from .._values.annotations import Annotations
-from .._values.checks import whole
-from .._values.extras import needs
-from .._values.images import Image, as_rgb
-from .._values.objects import Objects, columns_of, unchecked
-from .._values.padding import PadLength, PadSide
-from .._values.seeds import as_seeds, derive
+from .._base.checks import whole
+from .._base.extras import needs
+from .._base.images import Image, as_rgb
+from .._base.padding import PadLength, PadSide
+from .._base.seeds import as_seeds, derive
+from ..columns._annotations import Annotations
+from ..columns._objects import Objects, columns_of, unchecked
+from ..fields._fields import Box, Keypoints, Point, Polygon
+from ..tokenizer._encode import FirstVertex, Order, OutOfRange, Truncation, Winding
+from ..tokenizer._tasks import fitted, has
+from ..tokenizer._tokenizer import Tokenizer
+from ..training._noise import Noise
+from ..training._targets import training_batch
 from ._augment import Augment
 
 with needs("data"):

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._values import ragged
-from .._values.checks import Bools, Floats, Ints
-from .._values.extent import box_areas, box_corners
-from .._values.objects import Objects, columns_of, unchecked
-from .._values.rings import Rings
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from ..columns._extent import box_areas, box_corners
+from ..columns._objects import Objects, columns_of, unchecked
+from ..columns._rings import Rings
 from ._clip import NO_AREA, clip
 from ._outline_boxes import outline_boxes
 from ._path import Path, follow_boxes, follow_points, signed_area, visible_part

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._values.checks import Floats
-from .._values.jit import kernel
-from .._values.rings import Rings
+from .._base.checks import Floats
+from .._base.jit import kernel
+from ..columns._rings import Rings
 from ._clip import NO_AREA, SOURCE_EDGES
 from ._path import SLACK, cut_ring, enclose, follow_points, signed_area
 

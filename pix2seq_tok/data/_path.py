@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._values.checks import Floats, Ints
-from .._values.jit import kernel
+from .._base.checks import Floats, Ints
+from .._base.jit import kernel
 
 SLACK = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
 

@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .._values.checks import Floats
-from .._values.images import Image
-from .._values.seeds import derive
+from .._base.checks import Floats
+from .._base.images import Image
+from .._base.seeds import derive
 from ._albumentations import A
 from ._path import Path
 from ._rules import BOX_AWARE, RULES, Applied

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._values.checks import Floats
+from .._base.checks import Floats
 from ._albumentations import A
 
 Size = tuple[float, float]  # width, height

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw
 
-from .._values.checks import Floats
-from .._values.images import Image, as_rgb
+from .._base.checks import Floats
+from .._base.images import Image, as_rgb
 from ._fonts import font_for
 
 Colour = tuple[int, int, int]

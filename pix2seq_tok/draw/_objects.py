@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._values.checks import Floats, Ints
-from .._values.extent import box_corners, extents
-from .._values.files import PathLike
-from .._values.images import Image
-from .._values.objects import Objects, columns_of
-from .._values.skeleton import COCO_PERSON, Skeleton
+from .._base.checks import Floats, Ints
+from .._base.files import PathLike
+from .._base.images import Image
+from ..columns._extent import box_corners, extents
+from ..columns._objects import Objects, columns_of
+from ..columns._skeleton import COCO_PERSON, Skeleton
 from ._canvas import WHITE, Canvas, Colour, displayable
 
 _LEFT, _RIGHT = (255, 150, 20), (40, 170, 255)

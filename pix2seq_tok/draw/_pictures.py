@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw
 
-from .._values.annotations import Annotations
-from .._values.images import Image
+from .._base.images import Image
+from ..columns._annotations import Annotations
 from ._canvas import displayable, stretched
 from ._fonts import font_for
 

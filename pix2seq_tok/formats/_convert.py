@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._values import ragged
-from .._values.checks import MAX_LENGTH, image_side, one_of
-from .._values.errors import DecodeError, Errors, strict_error
-from .._values.extent import box_corners
-from .._values.objects import MASK_CODES, Objects, check_values, unchecked
-from .._values.rings import Rings
+from .._base import ragged
+from .._base.checks import MAX_LENGTH, image_side, one_of
+from .._base.errors import DecodeError, Errors, strict_error
+from ..columns._extent import box_corners
+from ..columns._objects import MASK_CODES, Objects, check_values, unchecked
+from ..columns._rings import Rings
 from ._items import Found, Item, without_control
 from ._scales import Scale, Size, resized
 from ._table import FORMATS, Format

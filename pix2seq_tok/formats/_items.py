@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from .._values.errors import Problem
+from .._base.errors import Problem
 
 _CONTROL = re.compile(r"</?s>|<(?:pad|eos|bos)>|<\|(?:im_end|endoftext)\|>|```\w*")
 

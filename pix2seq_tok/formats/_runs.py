@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise, repeat
 from typing import Literal
 
-from .._values.objects import MASK_CODES
+from ..columns._objects import MASK_CODES
 from ._items import Found, Item, check_labels, without_control
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._values.checks import Floats, Ints, whole
-from .._values.quantizer import Quantizer
+from .._base.checks import Floats, Ints, whole
+from ..grammar._quantizer import Quantizer
 
 Size = tuple[float, float]
 

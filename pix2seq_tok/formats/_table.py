@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from .._values.quantizer import Quantizer
+from ..grammar._quantizer import Quantizer
 from ._items import Grammar
 from ._json import JsonList
 from ._runs import LabelFirst, LabelLast

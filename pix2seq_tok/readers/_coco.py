@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from .._values import ragged
-from .._values.annotations import Annotations, Id, plain_id
-from .._values.checks import Bools, Floats, Ints
-from .._values.extent import joint_boxes
-from .._values.rings import Rings
-from .._values.skeleton import Skeleton, pairs_by_name
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from ..columns._annotations import Annotations, Id, plain_id
+from ..columns._extent import joint_boxes
+from ..columns._rings import Rings
+from ..columns._skeleton import Skeleton, pairs_by_name
 from ._collector import open_rings, size_of
 from ._files import ImageFinder, child, naming, split_named, text_of
 

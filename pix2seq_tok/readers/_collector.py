@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._values import ragged
-from .._values.annotations import Annotations, Id
-from .._values.images import read_size
-from .._values.rings import Rings
-from .._values.skeleton import Skeleton
+from .._base import ragged
+from .._base.images import read_size
+from ..columns._annotations import Annotations, Id
+from ..columns._rings import Rings
+from ..columns._skeleton import Skeleton
 
 
 def number(text: Any, name: str) -> float:

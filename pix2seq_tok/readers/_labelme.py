@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from .._values.annotations import Annotations
+from ..columns._annotations import Annotations
 from ._collector import Collector, size_of
 from ._files import ImageFinder, in_split, naming, text_of
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from .._values.annotations import Annotations
-from .._values.files import PathLike
+from .._base.files import PathLike
+from ..columns._annotations import Annotations
 from ._coco import read_coco, read_if_coco
 from ._files import IMAGE_SUFFIXES, children, files_below, folded, in_split, naming, split_named, text_of
 from ._labelme import read_labelme

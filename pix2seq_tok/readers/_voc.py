@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from .._values.annotations import Annotations
+from ..columns._annotations import Annotations
 from ._collector import Collector, number, size_of
 from ._files import (
     IMAGE_SUFFIXES,

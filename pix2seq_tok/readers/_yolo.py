@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import yaml
 
-from .._values.annotations import Annotations
-from .._values.images import read_size
-from .._values.skeleton import COCO_PERSON, Skeleton
+from .._base.images import read_size
+from ..columns._annotations import Annotations
+from ..columns._skeleton import COCO_PERSON, Skeleton
 from ._collector import Collector, number
 from ._files import (
     IMAGE_SUFFIXES,

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from .._values.extras import needs
-from .._values.files import PathLike
+from .._base.extras import needs
+from .._base.files import PathLike
 
 with needs("text"):
     import huggingface_hub

@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from .._layout.codebook import ATTRIBUTES
-from .._layout.grammar import CLASS, COORD, MARKER, TEXT
-from .._tokenizer.tokenizer import Tokenizer
-from .._values.vocab import Vocab
+from ..grammar._codebook import ATTRIBUTES
+from ..grammar._table import CLASS, COORD, MARKER, TEXT
+from ..grammar._vocab import Vocab
+from ..tokenizer._tokenizer import Tokenizer
 
 
 def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._values.checks import MAX_VOCAB, Bools, Ints, as_array, one_of, whole
-from .._values.files import PathLike
-from .._values.padding import Padding, PadLength, PadSide
-from .._values.seeds import SECOND_TEXT, as_seeds, draw
-from .._values.text_codec import TextCodec
-from .._values.truncation import HEAD, METHODS, truncate
+from .._base.checks import MAX_VOCAB, Bools, Ints, as_array, one_of, whole
+from .._base.files import PathLike
+from .._base.padding import Padding, PadLength, PadSide
+from .._base.seeds import SECOND_TEXT, as_seeds, draw
+from .._base.text_codec import TextCodec
+from .._base.truncation import HEAD, METHODS, truncate
 from ._framing import OWN, frames, shares, special_id
 from ._loading import load
 

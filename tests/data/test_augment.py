@@ -177,7 +177,7 @@ def test_a_box_follows_its_polygon():
 
 def test_clipping_equals_shapely_on_real_outlines(shared):
     from pix2seq_tok import readers
-    from pix2seq_tok._values.shapes import ring_shapes
+    from pix2seq_tok.columns._shapes import ring_shapes
 
     augment, view = Augment([A.Crop(100, 80, 300, 260)], min_visibility=0), shapely.box(100, 80, 300, 260)
     annotations = readers.read(shared / "data/coco_ccby_images")

@@ -1,0 +1,1 @@
+"""Offsets, seeds, checks, padding, files and Numba: what needs no geometry."""

@@ -1,1 +1,0 @@
-"""Fields, and the grammar that a list of them makes."""

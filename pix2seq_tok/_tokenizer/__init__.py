@@ -1,1 +1,0 @@
-"""The tokenizer: encoding, decoding and the saved form."""

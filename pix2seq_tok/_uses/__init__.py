@@ -1,1 +1,0 @@
-"""What follows from a tokenizer: targets, scores, constrained decoding, the round-trip check."""

@@ -1,1 +1,0 @@
-"""Plain values and the operations on them that need no layout."""

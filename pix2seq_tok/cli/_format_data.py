@@ -1,0 +1,65 @@
+"""A whole dataset in a format: what is written for each image, and what comes back."""
+
+import numpy as np
+
+from .._base.checks import Bools, one_of
+from ..columns._annotations import Annotations
+from ..columns._extent import extents
+from ..columns._objects import Objects, columns_of
+from ..formats._convert import Resizing, from_text, look_up, write
+from ..formats._table import FORMATS
+from ..metrics._round_trip import Bench, Trip
+from ..tokenizer._tasks import Task, require, with_names, with_points
+
+
+def task_for(name: str, annotations: Annotations, wanted: Task | None) -> Task:
+    """The geometry of the dataset that the format is to hold."""
+    one_of("The format", name, FORMATS)
+    tasks: list[Task] = [shape for shape in FORMATS[name].shapes if shape != "quads"]
+    if not tasks:  # a box is a quad too, for a dataset that has none
+        rings = annotations._columns.get("_rings")
+        tasks = ["polygons", "boxes"] if rings and (np.diff(rings.vertex_bounds) == 4).all() else ["boxes", "polygons"]
+    if wanted and wanted not in tasks:
+        raise ValueError(f"{name} holds {' or '.join(tasks)}, not {wanted}.")
+    task = wanted or (tasks[0] if "boxes" in annotations._columns else tasks[-1])
+    require(annotations, task)
+    return task
+
+
+def reduced(objects: Objects, task: Task, class_names: list[str]) -> tuple[Objects, Bools]:
+    """Labels, names and the task's geometry alone, and which objects have that geometry."""
+    if task == "points" and objects.points is None:
+        objects = with_points(objects, vertices=False)
+    rings = objects._rings if task == "polygons" else None
+    kept = np.ones(len(objects), bool) if rings is None else np.diff(rings.object_bounds) > 0
+    geometry = {task: getattr(objects, task) if rings is None else rings}
+    only = Objects(width=objects.width, height=objects.height, labels=objects.labels, **geometry)
+    return with_names(only, class_names)[kept], kept
+
+
+def measure(name: str, annotations: Annotations, task: Task, resizing: Resizing) -> tuple[Bench, Trip]:
+    """The round trip through the format's text. Lengths count characters."""
+    pairs = [reduced(objects, task, annotations.class_names) for objects in annotations]
+    bench = Bench(annotations, [objects for objects, _ in pairs], [kept for _, kept in pairs], task)
+    decoded, origins, lengths, clipped, bound = [], [], [], 0, 0.0
+    for image_id, objects in zip(annotations.image_ids, bench.images, strict=True):
+        size = objects.width, objects.height
+        try:
+            text, order = write(objects, name, None, resizing)
+        except ValueError as error:
+            raise ValueError(f"image {image_id}: {error}") from None
+        found = from_text(text, name, width=size[0], height=size[1], **resizing._asdict())
+        if task == "boxes" and found._rings is not None:
+            found = found.replace(boxes=found._rings.boxes(), polygons=None)
+        decoded.append(found)
+        origins.append(np.array(order, np.int64))
+        lengths.append(len(text))
+        clipped += count_outside(objects)
+        bound = max(bound, look_up(name, size, resizing)[1].max_error(size))
+    bins = None if FORMATS[name].resized else FORMATS[name].scale.bins[0]
+    return bench, Trip(decoded, origins, np.array(lengths, np.int64), clipped, bins, bound)
+
+
+def count_outside(objects: Objects) -> int:
+    boxes = extents(columns_of(objects))
+    return 0 if boxes is None else int(((boxes < 0) | (boxes > (objects.width, objects.height) * 2)).any(axis=1).sum())

@@ -1,0 +1,1 @@
+"""The objects of an image or a dataset, as typed columns."""

@@ -1,0 +1,109 @@
+"""The polygons of many objects, as flat arrays."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import ragged
+from .._base.checks import Floats, Ints, as_array
+
+
+class Rings(NamedTuple):
+    vertices: Floats  # (V, 2)
+    ring_bounds: Ints  # ring r is vertices[ring_bounds[r]:ring_bounds[r + 1]]
+    object_bounds: Ints  # object i has the rings object_bounds[i]:object_bounds[i + 1]
+
+    @classmethod
+    def parse(cls, polygons: Any) -> "Rings":
+        """From a caller's nested sequences. A vertex that only closes a ring is dropped."""
+        rings, counts = [], []
+        for i, polygon in enumerate(polygons):
+            parsed = [_parse_ring(ring, i) for ring in polygon]
+            rings += parsed
+            counts.append(len(parsed))
+        return cls.of(rings, counts)
+
+    @classmethod
+    def of(cls, rings: Sequence[Floats], counts: list[int]) -> "Rings":
+        """From open rings, and how many of them each object has."""
+        vertices = np.concatenate(rings, dtype=np.float64) if rings else np.zeros((0, 2))
+        return cls(vertices, ragged.offsets([len(ring) for ring in rings]), ragged.offsets(counts))
+
+    @classmethod
+    def join(cls, parts: Sequence["Rings"]) -> "Rings":
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of([], [])
+        vertices, ring_bounds, object_bounds = zip(*parts, strict=True)
+        return cls(np.concatenate(vertices), _join_bounds(ring_bounds), _join_bounds(object_bounds))
+
+    @property
+    def vertex_bounds(self) -> Ints:
+        """Where each object's vertices start."""
+        return self.ring_bounds[self.object_bounds]
+
+    def nested(self) -> tuple[tuple[Floats, ...], ...]:
+        rings = [self.vertices[a:b] for a, b in pairwise(self.ring_bounds.tolist())]
+        return tuple(tuple(rings[a:b]) for a, b in pairwise(self.object_bounds.tolist()))
+
+    def span(self, start: int, stop: int) -> "Rings":
+        """Consecutive objects. The vertices are a view."""
+        objects = self.object_bounds[start : stop + 1]
+        rings = self.ring_bounds[objects[0] : objects[-1] + 1]
+        return Rings(self.vertices[rings[0] : rings[-1]], rings - rings[0], objects - objects[0])
+
+    def take(self, objects: Ints) -> "Rings":
+        rings, object_bounds = ragged.take(self.object_bounds, objects)
+        vertices, ring_bounds = ragged.take(self.ring_bounds, rings)
+        return Rings(self.vertices.take(vertices, axis=0), ring_bounds, object_bounds)
+
+    def following(self) -> Ints:
+        """For each vertex, the next one round its ring."""
+        following = np.arange(1, len(self.vertices) + 1)
+        following[self.ring_bounds[1:] - 1] = self.ring_bounds[:-1]
+        return following
+
+    def signed_areas(self) -> Floats:
+        """One a ring; positive is clockwise as seen in an image."""
+        (x, y), (next_x, next_y) = self.vertices.T, self.vertices[self.following()].T
+        return np.add.reduceat(x * next_y - next_x * y, self.ring_bounds[:-1]) / 2
+
+    def areas(self) -> Floats:
+        """One an object: the sum over its rings."""
+        owners = ragged.owners(self.object_bounds)
+        return np.bincount(owners, np.abs(self.signed_areas()), len(self.object_bounds) - 1).astype(float)
+
+    def boxes(self) -> Floats:
+        """The box round each object; zeros for one without rings."""
+        bounds = self.vertex_bounds
+        filled = bounds[1:] > bounds[:-1]
+        boxes = np.zeros((len(filled), 4))
+        boxes[filled, :2] = np.minimum.reduceat(self.vertices, bounds[:-1][filled])
+        boxes[filled, 2:] = np.maximum.reduceat(self.vertices, bounds[:-1][filled])
+        return boxes
+
+    def rewound(self, first: Ints | int, direction: Ints | int) -> "Rings":
+        """Start each ring at its vertex `first`, and walk it forwards (1) or backwards (-1)."""
+        lengths, ring = ragged.lengths(self.ring_bounds), ragged.owners(self.ring_bounds)
+        firsts, directions = np.full(len(lengths), first), np.full(len(lengths), direction)
+        steps = (firsts[ring] + directions[ring] * ragged.ranks(self.ring_bounds)) % lengths[ring]
+        return self._replace(vertices=self.vertices.take(self.ring_bounds[ring] + steps, axis=0))
+
+
+def _join_bounds(parts: Sequence[Ints]) -> Ints:
+    lengths = np.diff(np.concatenate(parts))
+    seams = np.cumsum([len(part) for part in parts[:-1]]) - 1
+    return ragged.offsets(np.delete(lengths, seams))
+
+
+def _parse_ring(values: Any, number: int) -> Floats:
+    remedy = "polygons[i] is a list of rings, and a ring is three or more (x, y) pairs: one ring is [ring]."
+    try:
+        ring = as_array(values).astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"object {number}: a ring is not an array of numbers. {remedy}") from None
+    if ring.ndim != 2 or ring.shape[1] != 2 or len(ring) < 3:
+        raise ValueError(f"object {number}: a ring has shape {ring.shape}. {remedy}")
+    closed = len(ring) > 3 and ring[0, 0] == ring[-1, 0] and ring[0, 1] == ring[-1, 1]
+    return ring[:-1] if closed else ring

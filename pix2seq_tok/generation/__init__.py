@@ -1,0 +1,1 @@
+"""The logits mask, and scores for what was generated."""

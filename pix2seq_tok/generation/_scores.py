@@ -1,0 +1,65 @@
+"""A score for each decoded object."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base import ragged
+from .._base.checks import Floats, Ints, as_array
+from .._base.errors import Errors
+from ..columns._objects import Objects
+from ..grammar._table import CLASS, NOISE
+from ..tokenizer import _decode as decode
+from ..tokenizer._tokenizer import Tokenizer
+
+_CELLS = 2**22  # logits fetched from the device at a time
+
+
+def decode_scored(
+    tok: Tokenizer, ids: Any, logits: Any, *, width: Any, height: Any, errors: Errors = "skip"
+) -> list[Objects]:
+    """One `Objects` a row, with `.scores`. `logits[:, t]` predicted `ids[:, t + 1]`, before any mask or filter.
+
+    As in Pix2Seq, an object gets the most likely real class at its label's step, even where the noise class
+    was sampled, and that class's probability. Without a Label, the score is its tokens' mean probability.
+    Malformed objects are skipped and listed in `.problems`, unless `errors="raise"`.
+    """
+    plan, book = tok._plan, tok._plan.book
+    parsed = decode.find_records(plan, *decode.many_rows(ids), errors, named=True)
+    logits = logits if hasattr(logits, "detach") else as_array(logits)
+    longest = int(np.diff(parsed.bounds).max(initial=1))
+    shape, rows = tuple(logits.shape), len(parsed.bounds) - 1
+    if len(shape) != 3 or shape[0] != rows or shape[1] not in (longest - 1, longest) or shape[2] < book.size:
+        raise ValueError(
+            f"logits must have the shape ({rows}, {longest - 1}, at least {book.size}), one step for each id after "
+            f"the first; got {shape}. After a longer prompt, pass ids from its last token on."
+        )
+
+    places, bounds = ragged.take(parsed.records.ravel(), np.arange(0, parsed.records.size, 2))
+    if CLASS in plan.grammar.used:
+        kinds = book.kinds[parsed.ids[places]]
+        labels, scores = _probabilities(logits, parsed, places[(kinds == CLASS) | (kinds == NOISE)], book.span(CLASS))
+        return decode.read_objects(plan, parsed, width, height, labels=labels, scores=scores)
+    _, chances = _probabilities(logits, parsed, places, None)
+    scores = np.add.reduceat(chances, bounds[:-1]) / np.diff(bounds)
+    return decode.read_objects(plan, parsed, width, height, scores=scores)
+
+
+def _probabilities(logits: Any, parsed: decode.Parsed, places: Ints, classes: slice | None) -> tuple[Ints, Floats]:
+    """At each place in the flat ids: the best of `classes`, or else the token there, and its probability."""
+    rows = np.searchsorted(parsed.bounds, places, "right") - 1
+    steps = places - parsed.bounds[rows] - 1
+    if len(steps) and steps.min() < 0:
+        raise ValueError(f"row {rows[steps.argmin()]} starts with an object's token. Pass ids from BOS on.")
+    chosen, chances = parsed.ids[places], np.empty(len(places))
+    size = max(_CELLS // logits.shape[2], 1)
+    for part in (slice(start, start + size) for start in range(0, len(places), size)):
+        values = as_array(logits[rows[part], steps[part]]).astype(np.float64)
+        if not np.isfinite(top := values.max(axis=1, keepdims=True)).all():
+            raise ValueError("The logits hold NaN or infinity. The model may have diverged.")
+        odds = np.exp(values - top)
+        candidates = odds if classes is None else odds[:, classes]
+        if classes is not None:
+            chosen[part] = values[:, classes].argmax(axis=1)
+        chances[part] = candidates[np.arange(len(odds)), chosen[part]] / odds.sum(axis=1)
+    return chosen, chances

@@ -1,0 +1,191 @@
+"""Coordinates to bins and back."""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from .._base.checks import MAX_VOCAB, Floats, Ints, as_array, one_of, whole
+from .._base.jit import kernel
+
+_ARITHMETIC = ("divide", "reciprocal", "bin-width", "ratio")
+
+
+class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A rule from pixels to bins and back. The default is `rint(v / size * (bins - 1))` in float64.
+
+    With `steps` for the `scale`, bin k decodes to `(k + offset) / steps * size`. `arithmetic` is the
+    order of operations, which decides the bin of a value on a boundary: `v / size * steps` ("divide"),
+    `v * (1 / size) * steps` ("reciprocal"), `v / (size / steps)` ("bin-width") or `v * (steps / size)`
+    ("ratio").
+
+    >>> Quantizer.named("centered").quantize([0, 330, 640], 32, size=640).tolist()
+    [0, 16, 31]
+    """
+
+    scale: Literal["bins-1", "bins"] = "bins-1"
+    rounding: Literal["nearest", "floor"] = "nearest"
+    offset: float = 0.0
+    dtype: Literal["float64", "float32"] = "float64"
+    arithmetic: Literal["divide", "reciprocal", "bin-width", "ratio"] = "divide"
+
+    def __post_init__(self) -> None:
+        one_of("scale", self.scale, ("bins-1", "bins"))
+        one_of("rounding", self.rounding, ("nearest", "floor"))
+        one_of("dtype", self.dtype, ("float64", "float32"))
+        one_of("arithmetic", self.arithmetic, _ARITHMETIC)
+        if not 0 <= self.offset < 1 or (self.offset and self.scale != "bins"):
+            raise ValueError(
+                f'offset must be 0, or below 1 with scale="bins", so that every bin decodes inside the '
+                f"image; got {self.offset}."
+            )
+
+    @staticmethod
+    def named(name: str) -> "Quantizer":
+        """One of the known rules: "default", "pix2seq", "truncate", "centered" or "florence2"."""
+        one_of("quantizer", name, _NAMED)
+        return _NAMED[name]
+
+    def quantize(self, values: Any, bins: int, *, size: Any = 1.0) -> Ints:
+        """The bins of coordinates in [0, size]; those outside are clipped."""
+        bins = whole("bins", bins, 2, MAX_VOCAB)
+        array, sides = as_array(values).astype(np.float64), _sides(size)
+        if not np.isfinite(array).all():
+            raise ValueError("The coordinates hold NaN or infinity. Mend or remove them.")
+        inside = np.clip(array, 0, sides).astype(self.dtype)
+        arithmetic = _ARITHMETIC.index(self.arithmetic)
+        scaled = _scaled.plain(inside, sides.astype(self.dtype), self._steps(bins), arithmetic)
+        rounded = np.rint(scaled) if self.rounding == "nearest" else np.floor(scaled)
+        result: Ints = np.minimum(rounded, bins - 1).astype(np.int64)
+        return result
+
+    def dequantize(self, indices: Any, bins: int, *, size: Any = 1.0) -> Floats:
+        """The coordinates that bins stand for."""
+        bins, array = whole("bins", bins, 2, MAX_VOCAB), as_array(indices)
+        if not (sound := (array >= 0) & (array < bins) & (array == np.floor(array))).all():
+            raise ValueError(f"Bins are whole numbers from 0 to {bins - 1}, got {array[~sound].flat[0]}.")
+        return self._pixels(array, bins, _sides(size))
+
+    def max_error(self, bins: int, *, size: float = 1.0) -> float:
+        """The furthest that a coordinate inside the image moves in a round trip."""
+        if self.rounding == "floor":
+            worst = max(self.offset, 1 - self.offset)
+        else:  # with scale "bins", the last bin also takes the image's last half step
+            worst = max(0.5 + self.offset, 1 - self.offset if self.scale == "bins" else 0)
+        return worst * size / int(self._steps(bins))
+
+    def _steps(self, bins: int) -> Any:
+        steps = bins - 1 if self.scale == "bins-1" else bins
+        return np.float32(steps) if self.dtype == "float32" else float(steps)
+
+    def _pixels(self, indices: Any, bins: int, sides: Any) -> Floats:
+        unit = (indices.astype(self.dtype) + self.offset) / self._steps(bins)
+        return np.asarray(unit * np.asarray(sides, self.dtype), np.float64)
+
+
+_NAMED = {
+    "default": Quantizer(),
+    "pix2seq": Quantizer(dtype="float32", arithmetic="reciprocal"),
+    "truncate": Quantizer(rounding="floor", dtype="float32"),
+    "centered": Quantizer(scale="bins", rounding="floor", offset=0.5),
+    "florence2": Quantizer(scale="bins", rounding="floor", offset=0.5, dtype="float32", arithmetic="bin-width"),
+}
+
+
+def quantize(u: Any, bins: int) -> Ints:
+    """The default rule, on coordinates normalized to [0, 1].
+
+    >>> quantize([0, 0.5, 1, 1.2], 11).tolist()
+    [0, 5, 10, 10]
+    """
+    return _NAMED["default"].quantize(u, bins)
+
+
+def dequantize(k: Any, bins: int) -> Floats:
+    """Bins back to [0, 1].
+
+    >>> dequantize([0, 5, 10], 11).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    return _NAMED["default"].dequantize(k, bins)
+
+
+def _sides(size: Any) -> Floats:
+    sides = as_array(size).astype(np.float64)
+    if not ((sides > 0) & np.isfinite(sides)).all():
+        raise ValueError(f"size must be positive and finite, got {size}.")
+    return sides
+
+
+class Grid:
+    """A quantizer bound to its bins and their ids, for the (x, y) pairs of a whole batch.
+
+    Row r has the size `sizes[r]` and the pairs `bounds[r] * per:bounds[r + 1] * per`.
+    """
+
+    def __init__(self, quantizer: Quantizer, bins: int, first_id: int) -> None:
+        steps, arithmetic = quantizer._steps(bins), _ARITHMETIC.index(quantizer.arithmetic)
+        self._there = (steps, arithmetic, quantizer.rounding == "floor", bins - 1, first_id)
+        self._back = (steps, quantizer.offset, first_id)
+
+    def ids(self, xy: Floats, bounds: Ints, per: int, sizes: Floats) -> tuple[Ints, int]:
+        """Flat ids, x before y, and how many values were not inside the image."""
+        return _to_ids(xy.ravel(), bounds, per, sizes, *self._there)
+
+    def pixels(self, ids: Ints, bounds: Ints, per: int, sizes: Floats) -> Floats:
+        """Flat coordinates of flat ids, x before y."""
+        return _to_pixels(ids.ravel(), bounds, per, sizes, *self._back)
+
+
+@kernel
+def _scaled(value: Any, size: Any, steps: Any, arithmetic: int) -> Any:
+    if arithmetic == 0:
+        return value / size * steps
+    if arithmetic == 1:
+        return value * (steps / steps / size) * steps  # steps / steps is 1 in the rule's float type
+    if arithmetic == 2:
+        return value / (size / steps)
+    return value * (steps / size)
+
+
+@kernel
+def _to_ids(
+    xy: Floats,
+    bounds: Ints,
+    per: int,
+    sizes: Floats,
+    steps: Any,
+    arithmetic: int,
+    floor: bool,
+    last_bin: int,
+    first_id: int,
+) -> tuple[Ints, int]:
+    real = type(steps)
+    ids = np.empty(len(xy), np.int64)
+    outside = 0
+    for row in range(len(sizes)):
+        start, stop = 2 * per * bounds[row], 2 * per * bounds[row + 1]
+        values, out = xy[start:stop], ids[start:stop]
+        width, height = sizes[row, 0], sizes[row, 1]
+        for i in range(len(values)):
+            size = height if i & 1 else width
+            value = min(values[i], size) if values[i] > 0 else 0.0
+            outside += value != values[i]
+            scaled = _scaled(real(value), real(size), steps, arithmetic)
+            out[i] = min(int(np.floor(scaled) if floor else np.rint(scaled)), last_bin) + first_id
+    return ids, outside
+
+
+@kernel
+def _to_pixels(ids: Ints, bounds: Ints, per: int, sizes: Floats, steps: Any, offset: float, first_id: int) -> Floats:
+    real = type(steps)
+    xy = np.empty(len(ids))
+    for row in range(len(sizes)):
+        start, stop = 2 * per * bounds[row], 2 * per * bounds[row + 1]
+        values, out = ids[start:stop], xy[start:stop]
+        width, height = sizes[row, 0], sizes[row, 1]
+        for i in range(len(values)):
+            size = height if i & 1 else width
+            # A size that float32 rounds up would put the last bin outside the image.
+            out[i] = min(real(values[i] - first_id + offset) / steps * real(size), size)
+    return xy

@@ -1,0 +1,41 @@
+"""Which id means what."""
+
+import operator
+
+import msgspec
+
+from .._base.checks import MAX_VOCAB, whole
+
+
+class Vocab(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, repr_omit_defaults=True):
+    """Explicit ids, to match a checkpoint or to sit inside a language model's vocabulary.
+
+    Each `*_start` is the first id of a range whose length the tokenizer knows. `size` defaults to the
+    last id plus one. PAD and EOS may be one id; nothing else may overlap.
+
+    >>> Vocab(coord_start=1000, class_start=100, bos=10, eos=0, pad=0).eos
+    0
+    """
+
+    bos: int
+    eos: int
+    pad: int
+    coord_start: int | None = 0
+    class_start: int | None = None
+    noise: int | None = None
+    missing: int | None = None
+    sep: int | None = None
+    end: int | None = None
+    markers: dict[str, int] = msgspec.field(default_factory=dict)
+    text_start: int | None = None
+    size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in [*msgspec.structs.asdict(self).items(), *self.markers.items()]:
+            if not isinstance(value, dict) and (value is not None or name in ("bos", "eos", "pad")):
+                whole(f"Vocab's {name}", value, 0, MAX_VOCAB)
+
+
+def plain_copy(vocab: Vocab) -> Vocab:
+    """A copy that shares no dict with the caller and holds no NumPy integer."""
+    return msgspec.convert(msgspec.to_builtins(vocab, enc_hook=operator.index), Vocab)

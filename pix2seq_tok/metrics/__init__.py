@@ -1,0 +1,1 @@
+"""Matching, AP, and round trips with their report."""

@@ -1,0 +1,146 @@
+"""Ids to objects, with a message for every fault."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import ragged
+from .._base.checks import MAX_LENGTH, Floats, Ints, as_array, image_side, one_of
+from .._base.errors import DecodeError, Errors, Problem, strict_error
+from ..columns._objects import Objects, split
+from ..fields._fields import Frames, Piece
+from ..fields._records import read_records
+from ..grammar import _parse as parse
+from ..grammar._table import EOS, NO_WAY, OTHER, START
+from ._plan import Plan
+
+
+class Parsed(NamedTuple):
+    ids: Ints  # all rows, end to end
+    bounds: Ints  # where each row starts in `ids`
+    records: Ints  # (records, 2): where each complete record starts and stops in `ids`
+    rows: Ints  # where each row starts in `records`
+    problems: list[tuple[int, Problem]]  # with their row
+
+
+def one_row(ids: Any) -> tuple[Ints, Ints]:
+    """A sequence as flat ids and the offsets of its one row."""
+    array = _integers(ids)
+    if array.ndim != 1:
+        raise ValueError(f"Expected one sequence of ids, got shape {array.shape}. Use decode_batch for several.")
+    return array, np.array((0, len(array)))
+
+
+def many_rows(ids: Any) -> tuple[Ints, Ints]:
+    """A matrix, or a list of sequences of any lengths, as flat ids and the offsets of its rows."""
+    if isinstance(ids, list | tuple):
+        rows = [_integers(row) for row in ids]
+        if all(row.ndim == 1 for row in rows):
+            return np.concatenate([np.zeros(0, np.int64), *rows]), ragged.offsets([len(row) for row in rows])
+    array = _integers(ids)
+    if array.ndim != 2:
+        raise ValueError(f"Expected one sequence of ids a row, got shape {array.shape}. Use decode for one.")
+    return array.ravel(), np.arange(len(array) + 1) * array.shape[1]
+
+
+def _integers(ids: Any) -> Ints:
+    array = as_array(ids)
+    if array.ndim and array.shape[-1] > MAX_LENGTH:
+        raise DecodeError(f"A sequence of {array.shape[-1]:,} tokens is past the limit of {MAX_LENGTH:,}.")
+    if array.dtype.kind == "i" or not array.size:
+        return np.require(array, np.int64, ("C", "W"))
+    if array.dtype.kind == "u":
+        return np.require(np.minimum(array.astype(np.uint64), 2**62), np.int64, "C")
+    # Python integers too large for int64 arrive as floats or objects. They are simply not in the vocabulary.
+    if isinstance(ids, list | tuple) or array.dtype == object:
+        exact = np.array(ids, object)
+        if all(isinstance(token, int | np.integer) for token in exact.flat):
+            return np.array([max(-(2**62), min(int(token), 2**62)) for token in exact.flat]).reshape(exact.shape)
+    raise ValueError(f"Ids must be integers, got {array.dtype}. For logits, take argmax first.")
+
+
+def find_records(plan: Plan, ids: Ints, bounds: Ints, errors: Errors, *, named: bool) -> Parsed:
+    """Walk the grammar over each row. With `named`, an error says which row."""
+    one_of("errors", errors, ("raise", "skip"))
+    book, grammar = plan.book, plan.grammar
+    kinds = parse.kinds_of(ids, book.kinds)
+    records, rows, faults = parse.parse(
+        ids,
+        bounds,
+        kinds,
+        grammar.table,
+        grammar.width,
+        plan.single,
+        book.vocab.pad == book.vocab.eos,
+        bool(plan.prompt),
+    )
+    problems = []
+    for row, position, state, number, code in faults:
+        if code == parse.NO_EOS and plan.noise:
+            continue  # training with noise objects never teaches EOS
+        problem = _problem(plan, ids[bounds[row] : bounds[row + 1]], position, state, number, code)
+        if errors == "raise":
+            raise strict_error(problem, row if named else None)
+        problems.append((row, problem))
+    return Parsed(ids, bounds, records, rows, problems)
+
+
+def without_noise(plan: Plan, parsed: Parsed) -> Parsed:
+    if not plan.noise:
+        return parsed
+    seen = ragged.offsets((parsed.ids == plan.book.vocab.noise).astype(np.int64))
+    real = seen[parsed.records[:, 0]] == seen[parsed.records[:, 1]]
+    return parsed._replace(records=parsed.records[real], rows=ragged.offsets(real.astype(np.int64))[parsed.rows])
+
+
+def read_objects(plan: Plan, parsed: Parsed, width: Any, height: Any, **more_columns: Any) -> list[Objects]:
+    """One `Objects` a row."""
+    count = len(parsed.rows) - 1
+    sizes = np.empty((count, 2))
+    widths, heights = _sides("width", width, sizes[:, 0]), _sides("height", height, sizes[:, 1])
+    tokens, bounds = parse.gather(parsed.ids, parsed.records)
+    records, frames = Piece(tokens, plan.grammar.width, bounds), Frames(parsed.rows, sizes)
+    columns = read_records(plan.layout, plan.grammar, plan.book, records, frames) | more_columns
+    images = split(columns, parsed.rows.tolist(), widths, heights)
+    for row, problem in parsed.problems:
+        images[row].problems.append(problem)
+    return images
+
+
+def _sides(name: str, value: Any, out: Floats) -> list[float]:
+    """Check one size, or one a row, and copy them to `out`."""
+    array = as_array(value)
+    if array.ndim == 0:
+        out[:] = side = image_side(name, array.item())
+        return [side] * len(out)
+    if array.shape != out.shape:
+        raise ValueError(f"{name} has shape {array.shape} for {len(out)} row(s). Pass one number, or one a row.")
+    sides: list[float] = array.tolist()
+    if array.dtype.kind not in "iu" or array.min(initial=1) <= 0:
+        sides = [image_side(f"{name} of row {row}", side) for row, side in enumerate(sides)]
+    out[:] = sides
+    return sides
+
+
+def _problem(plan: Plan, ids: Ints, position: int, state: int, number: int, code: int) -> Problem:
+    book, grammar = plan.book, plan.grammar
+    if code == parse.NO_EOS:
+        return Problem(position, f"position {position}: the sequence ends without EOS, so it may be cut short")
+    if code == parse.SURPLUS:
+        return Problem(position, f"position {position}: expected {book.describe(EOS)} after the one object")
+
+    kinds = np.flatnonzero(grammar.chained[state] != NO_WAY).tolist()
+    place = f"position {position} (object {number}, {grammar.slots[grammar.chained[state, kinds[0]]].name})"
+    if code == parse.INVERTED:
+        return Problem(position, f"{place}: the box is inverted: {ids[position]} is below {ids[position - 2]}")
+
+    may_end = state == START or grammar.table.can_end[state]
+    expected = " or ".join(book.describe(kind) for kind in kinds + [EOS] * bool(may_end))
+    if code == parse.CUT_OFF:
+        found = "the end of the sequence"
+    else:
+        token = int(ids[position])
+        kind = book.kind_of(token)
+        found = f"{'an id that the layout does not use' if kind == OTHER else book.name(kind)} ({token})"
+    also = f", so object {number - 1} may be shifted too and is left out" if code == parse.SHIFTED else ""
+    return Problem(position, f"{place}: expected {expected}, got {found}{also}")

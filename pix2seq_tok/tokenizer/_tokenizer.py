@@ -1,0 +1,214 @@
+"""The tokenizer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import MAX_VOCAB, whole
+from .._base.errors import Errors
+from .._base.files import PathLike, replacing
+from .._base.padding import Padding, PadLength, PadSide
+from ..columns._objects import Objects
+from ..fields._fields import Field
+from ..grammar._quantizer import Quantizer
+from ..grammar._vocab import Vocab
+from . import _decode as decode
+from . import _saved as saved
+from ._encode import FirstVertex, Options, Order, OutOfRange, Truncation, Winding, encode_rows
+from ._encoded import Encoded
+from ._explain import Explanation, explain
+from ._plan import Plan
+from ._prompts import prompt_rows
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Tokenizer:
+    """Writes each object as one record of the `layout`'s fields, between BOS and EOS.
+
+    `noise` adds the class of Pix2Seq's noise objects. `single` allows one object a sequence. `prompt`
+    lists fields that come before BOS. `quantizer` is a `Quantizer` or its name, and `vocab` sets the ids.
+
+    >>> from pix2seq_tok import Box, Label
+    >>> tok = Tokenizer([Box(), Label()], bins=1000, num_classes=80)
+    >>> ids = tok.encode(Objects(boxes=[[48, 240, 195, 371]], labels=[16], width=640, height=480)).ids
+    >>> ids.tolist()
+    [1000, 75, 500, 304, 772, 1019, 1001]
+    >>> tok.decode(ids, width=640, height=480).boxes.round(1).tolist()
+    [[48.0, 240.2, 194.8, 370.9]]
+    """
+
+    layout: tuple[Field, ...]
+    prompt: tuple[Field, ...]
+    bins: int
+    num_classes: int
+    noise: bool
+    single: bool
+    quantizer: Quantizer
+    vocab: Vocab
+
+    def __init__(
+        self,
+        layout: Sequence[Field],
+        *,
+        bins: int,
+        num_classes: int = 0,
+        noise: bool = False,
+        quantizer: Quantizer | str = "default",
+        vocab: Vocab | None = None,
+        single: bool = False,
+        prompt: Sequence[Field] = (),
+    ) -> None:
+        if vocab is not None and not isinstance(vocab, Vocab):
+            raise ValueError(f"vocab must be a Vocab, got {vocab!r:.60}.")
+        settings: dict[str, Any] = {
+            "bins": whole("bins", bins, 2, MAX_VOCAB),
+            "num_classes": whole("num_classes", num_classes, 0, MAX_VOCAB),
+            "noise": bool(noise),
+            "single": bool(single),
+            "quantizer": quantizer if isinstance(quantizer, Quantizer) else Quantizer.named(quantizer),
+        }
+        plan = Plan(layout, prompt, vocab=vocab, **settings)
+        self._plan: Plan
+        self.__dict__.update(settings, layout=plan.layout, prompt=plan.prompt, vocab=plan.book.vocab, _plan=plan)
+
+    @property
+    def vocab_size(self) -> int:
+        return self._plan.book.size
+
+    @property
+    def bos_id(self) -> int:
+        return self.vocab.bos
+
+    @property
+    def eos_id(self) -> int:
+        return self.vocab.eos
+
+    @property
+    def pad_id(self) -> int:
+        return self.vocab.pad
+
+    @property
+    def noise_id(self) -> int | None:
+        return self.vocab.noise
+
+    def encode(
+        self,
+        objects: Objects,
+        *,
+        order: Order = "given",
+        seed: int | None = None,
+        max_objects: int | None = None,
+        max_tokens: int | None = None,
+        truncation: Truncation = "head",
+        out_of_range: OutOfRange = "clip",
+        winding: Winding = "given",
+        first_vertex: FirstVertex = "given",
+        max_vertices: int | None = None,
+    ) -> Encoded:
+        """The ids of one image.
+
+        Objects are put in `order`: "area" is largest first, and "raster" and "distance" go by the top left
+        corner. Whole objects are then dropped until `max_objects` and `max_tokens` (with BOS and EOS) hold:
+        the last ones ("head") or any ("random"). `winding` and `first_vertex` rewrite each polygon ring, and
+        `max_vertices` simplifies each object to that many. Every "random" needs `seed`.
+        """
+        options = Options(order, max_objects, max_tokens, truncation, out_of_range, winding, first_vertex, max_vertices)
+        ids, index, stats = encode_rows(self._plan, [objects], None if seed is None else [seed], options, named=False)
+        return Encoded(ids, np.ones(len(ids), bool), stats.item(2), stats.item(3), index, stats[1])
+
+    def encode_batch(
+        self,
+        objects: Iterable[Objects],
+        *,
+        seeds: Any = None,
+        padding: PadLength = "longest",
+        pad_side: PadSide = "right",
+        pad_to_multiple_of: int | None = None,
+        order: Order = "given",
+        max_objects: int | None = None,
+        max_tokens: int | None = None,
+        truncation: Truncation = "head",
+        out_of_range: OutOfRange = "clip",
+        winding: Winding = "given",
+        first_vertex: FirstVertex = "given",
+        max_vertices: int | None = None,
+    ) -> Encoded:
+        """One padded row an image. Row i equals `encode(objects[i], seed=seeds[i])`.
+
+        `padding` is "longest" or a length. It never cuts a row: `max_tokens` does that.
+        """
+        padder = Padding(padding, pad_side, pad_to_multiple_of)
+        options = Options(order, max_objects, max_tokens, truncation, out_of_range, winding, first_vertex, max_vertices)
+        flat, index, stats = encode_rows(self._plan, objects, seeds, options)
+        ids, mask = padder.matrix(flat, stats[0], self.pad_id)
+        return Encoded(ids, mask, stats[2], stats[3], index, stats[1])
+
+    def encode_prompts(self, prompts: Sequence[Any]) -> Encoded:
+        """What generation starts from: each row's prompt and then BOS, padded on the left.
+
+        A prompt is what the `prompt` fields need: a string, one object, or None for markers alone. A
+        sequence of ids, from a chat template say, is taken as it is.
+        """
+        rows = [np.append(row, self.bos_id) for row in prompt_rows(self._plan, prompts)]
+        lengths, none = np.array([len(row) for row in rows], np.int64), np.zeros(len(rows), np.int64)
+        ids, mask = Padding("longest", "left", None).matrix(np.concatenate([none[:0], *rows]), lengths, self.pad_id)
+        return Encoded(ids, mask, none, none.copy(), none[:0], none)
+
+    def decode(self, ids: Any, *, width: float, height: float, errors: Errors = "raise") -> Objects:
+        """The objects of one sequence, in the pixels of an image of this size.
+
+        Padding on either side, -100 and whatever follows EOS are passed over, and so are noise objects.
+        With `errors="skip"`, complete objects are kept and the faults are listed in `.problems`.
+        """
+        parsed = decode.find_records(self._plan, *decode.one_row(ids), errors, named=False)
+        return decode.read_objects(self._plan, decode.without_noise(self._plan, parsed), width, height)[0]
+
+    def decode_batch(self, ids: Any, *, width: Any, height: Any, errors: Errors = "raise") -> list[Objects]:
+        """One `Objects` a row. `width` and `height` are numbers, or one a row."""
+        parsed = decode.find_records(self._plan, *decode.many_rows(ids), errors, named=True)
+        return decode.read_objects(self._plan, decode.without_noise(self._plan, parsed), width, height)
+
+    def explain(
+        self, ids: Any, *, width: float | None = None, height: float | None = None, class_names: Sequence[str] = ()
+    ) -> Explanation:
+        """Each token with its role and value, object by object, with the faults marked. Print it or display it.
+
+        Coordinates are in pixels, or without a size, fractions of the image.
+        """
+        return explain(self._plan, ids, width, height, class_names)
+
+    def save(self, path: PathLike) -> None:
+        """Write one JSON file that holds every id."""
+        with replacing(path) as file:
+            file.write(saved.to_json(self._arguments()))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Tokenizer":
+        try:
+            return cls(**saved.read(path))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    def _arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the declaration is pickled, so a checkpoint does not depend on the tables built from it.
+        return partial(Tokenizer, **self._arguments()), ()
+
+    def __hash__(self) -> int:
+        return hash((self.layout, self.bins, self.vocab_size))
+
+    def __repr__(self) -> str:
+        defaults = {"prompt": (), "num_classes": 0, "noise": False, "single": False, "quantizer": Quantizer()}
+        settings = [
+            f"{name}={value!r}"
+            for name, value in self._arguments().items()
+            if name not in ("layout", "vocab") and value != defaults.get(name)
+        ]
+        book = self._plan.book
+        ids = ", ".join(book.describe(kind) for kind in sorted(book.first, key=book.first.__getitem__))
+        return f"Tokenizer({list(self.layout)}, {', '.join(settings)}\n  {self.vocab_size} ids: {ids})"

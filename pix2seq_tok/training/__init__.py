@@ -1,0 +1,1 @@
+"""Targets, weights and noise objects."""

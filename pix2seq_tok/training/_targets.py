@@ -1,0 +1,201 @@
+"""Inputs, targets and weights for next-token training."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base import ragged
+from .._base.checks import Bools, Ints, one_of
+from .._base.padding import Padding, PadLength, PadSide
+from .._base.seeds import MASKING, TEXT_DROPOUT, Seeds, as_seeds, uniforms
+from ..columns._objects import Objects
+from ..fields._records import slots_of
+from ..grammar._table import BOS, EOS, MISSING, NOISE, START, TEXT
+from ..tokenizer._encode import FirstVertex, Options, Order, OutOfRange, Truncation, Winding, encode_rows, image_list
+from ..tokenizer._plan import Plan
+from ..tokenizer._prompts import prompt_rows
+from ..tokenizer._tokenizer import Tokenizer
+from ._noise import Noise, label_place, noisy_records
+
+Weights = NDArray[np.float32]
+
+_TAUGHT = (
+    "point",
+    "box",
+    "keypoint",
+    "missing",
+    "polygon",
+    "separator",
+    "label",
+    "noise",
+    "marker",
+    "text",
+    "end",
+    "eos",
+)
+DEFAULT_WEIGHTS = dict.fromkeys(_TAUGHT, 1.0) | dict.fromkeys(("noise_box", "prompt", "pad"), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingBatch:
+    """The model reads `inputs[:, t]` and is scored on `targets[:, t]` with `weights[:, t]`.
+
+    `ids` are the whole sequences, one token longer, so that `targets` is `ids[:, 1:]`. `mask` is False on
+    their padding, and `type_ids` is 1 from BOS on and 0 on prompts and padding.
+    """
+
+    inputs: Ints
+    targets: Ints
+    weights: Weights
+    ids: Ints
+    mask: Bools
+    type_ids: NDArray[np.uint8]
+
+
+class _Rows(NamedTuple):
+    """Sequences end to end."""
+
+    ids: Ints
+    inputs: Ints  # the ids after corruption
+    weights: Weights
+    lengths: Ints
+
+
+def training_batch(
+    tok: Tokenizer,
+    objects: Iterable[Objects],
+    *,
+    seeds: Any,
+    noise: Noise | None = None,
+    weights: Mapping[str, float] | None = None,
+    prompts: Sequence[Any] | None = None,
+    mask_keypoints: bool = False,
+    text_dropout: float = 0.0,
+    padding: PadLength = "longest",
+    pad_side: PadSide = "right",
+    pad_to_multiple_of: int | None = None,
+    order: Order = "random",
+    max_objects: int | None = None,
+    max_tokens: int | None = None,
+    truncation: Truncation = "head",
+    out_of_range: OutOfRange = "clip",
+    winding: Winding = "given",
+    first_vertex: FirstVertex = "given",
+    max_vertices: int | None = None,
+) -> TrainingBatch:
+    """Encode a batch for training, by default in random order. Row i depends only on `objects[i]` and `seeds[i]`.
+
+    `weights` overrides the weight of roles, as in `{"eos": 0.1}`. `prompts` go before BOS, as in
+    `Tokenizer.encode_prompts`. In the inputs alone, `mask_keypoints` turns joints' tokens into MISSING at a
+    random rate, and `text_dropout` is the chance that a text token becomes NOISE. The other arguments are
+    those of `encode_batch`.
+
+    >>> from pix2seq_tok import Point
+    >>> dot = Objects(points=[[2, 7]], width=9, height=9)
+    >>> batch = training_batch(Tokenizer([Point()], bins=10), [dot], seeds=[0], weights={"eos": 0.5})
+    >>> batch.inputs.tolist(), batch.targets.tolist(), batch.weights.tolist()
+    ([[10, 2, 7]], [[2, 7, 11]], [[1.0, 1.0, 0.5]])
+    """
+    plan, padder, by_role = tok._plan, Padding(padding, pad_side, pad_to_multiple_of), _weights(weights or {})
+    options = Options(order, max_objects, max_tokens, truncation, out_of_range, winding, first_vertex, max_vertices)
+    images, _ = image_list(objects)
+    row_seeds = as_seeds(seeds, len(images))
+    if noise is None:
+        rows = _plain_rows(plan, images, row_seeds, options, by_role, mask_keypoints, text_dropout)
+    else:
+        rows = _noisy_rows(plan, images, row_seeds, options, by_role, noise)
+
+    responses = None
+    if prompts is not None or plan.prompt:
+        before = prompt_rows(plan, [None] * len(images) if prompts is None else prompts)
+        rows, responses = _prompted(rows, before, by_role["prompt"])
+    ids, mask = padder.matrix(rows.ids, rows.lengths, tok.pad_id)
+    inputs = ids if rows.inputs is rows.ids else padder.matrix(rows.inputs, rows.lengths, tok.pad_id)[0]
+    scale, _ = padder.matrix(rows.weights, rows.lengths, 0.0 if padder.left else by_role["pad"])
+    type_ids = mask if responses is None else padder.matrix(responses, rows.lengths, False)[0]
+    if padder.left:  # a row's first token is never predicted
+        scale[np.arange(len(scale)), scale.shape[1] - rows.lengths] = 0
+    return TrainingBatch(
+        inputs[:, :-1].copy(), ids[:, 1:].copy(), scale[:, 1:].copy(), ids, mask, type_ids.astype(np.uint8)
+    )
+
+
+def _weights(overrides: Mapping[str, float]) -> dict[str, float]:
+    for role, weight in overrides.items():
+        one_of("A weight's role", role, DEFAULT_WEIGHTS)
+        if not 0 <= weight < math.inf:
+            raise ValueError(f"The weight of {role!r} must be finite and 0 or more, got {weight}.")
+    return DEFAULT_WEIGHTS | {role: float(weight) for role, weight in overrides.items()}
+
+
+def _plain_rows(
+    plan: Plan,
+    images: list[Objects],
+    seeds: Seeds,
+    options: Options,
+    by_role: dict[str, float],
+    mask_keypoints: bool,
+    text_dropout: float,
+) -> _Rows:
+    ids, _, (lengths, *_) = encode_rows(plan, images, seeds, options)
+    bounds, grammar, book = ragged.offsets(lengths), plan.grammar, plan.book
+
+    # The grammar's table, with BOS leading back to START and one more state for EOS.
+    step = np.vstack([grammar.chained, grammar.chained[START]])
+    step[:, BOS], step[:, EOS] = START, len(grammar.slots)
+    roles = ["prompt", *(slot.role for slot in grammar.slots[1:]), "eos"]
+    slots = slots_of(ids, bounds, book.kinds, step)
+    weights = np.array([0.0, *(by_role[role] for role in roles[1:])], np.float32)[slots]
+
+    inputs = ids
+    if mask_keypoints:
+        if MISSING not in grammar.used:
+            raise ValueError("mask_keypoints needs Keypoints in the layout.")
+        chances = uniforms(seeds, MASKING, lengths)
+        rates = np.repeat(chances[bounds[:-1]], lengths)  # the draw that falls on BOS is the row's rate
+        inputs = np.where((np.array(roles) == "keypoint")[slots] & (chances < rates), book.first[MISSING], inputs)
+    if text_dropout:
+        if not 0 <= text_dropout <= 1 or TEXT not in grammar.used or NOISE not in book.first:
+            raise ValueError("text_dropout is a chance from 0 to 1, and needs Text and a tokenizer with noise=True.")
+        dropped = (book.kinds[ids] == TEXT) & (uniforms(seeds, TEXT_DROPOUT, lengths) < text_dropout)
+        inputs = np.where(dropped, book.first[NOISE], inputs)
+    return _Rows(ids, inputs, weights, lengths)
+
+
+def _noisy_rows(
+    plan: Plan, images: list[Objects], seeds: Seeds, options: Options, by_role: dict[str, float], noise: Noise
+) -> _Rows:
+    """Every slot is full, so as in Pix2Seq there is no EOS."""
+    records, corrupted, real = noisy_records(plan, images, seeds, options, noise)
+    rows, total, width = records.shape
+    ids = np.empty((rows, total * width + 1), np.int64)
+    ids[:, 0], ids[:, 1:] = plan.book.vocab.bos, records.reshape(rows, total * width)
+    inputs = ids.copy()
+    inputs[:, 1 + label_place(plan) :: width] = corrupted
+
+    roles = [slot.role for slot in plan.grammar.slots[1:] if slot.role != "noise"]
+    of_noise = [by_role["noise" if role == "label" else "noise_box"] for role in roles]
+    by_reality = np.array([of_noise, [by_role[role] for role in roles]], np.float32)
+    weights = np.zeros(ids.shape, np.float32)
+    weights[:, 1:] = by_reality.take(real.view(np.uint8), axis=0).reshape(rows, total * width)
+    return _Rows(ids.ravel(), inputs.ravel(), weights.ravel(), np.full(rows, ids.shape[1]))
+
+
+def _prompted(rows: _Rows, prompts: list[Ints], weight: float) -> tuple[_Rows, Bools]:
+    """The rows with a prompt before each, and which tokens are not a prompt's."""
+    if len(prompts) != len(rows.lengths):
+        raise ValueError(f"Got {len(prompts)} prompts for {len(rows.lengths)} rows. Pass one prompt a row.")
+    lengths = np.array([len(prompt) for prompt in prompts], np.int64)
+    places = np.repeat(ragged.offsets(rows.lengths)[:-1], lengths)
+    tokens = np.concatenate([places[:0], *prompts])
+    joined = _Rows(
+        np.insert(rows.ids, places, tokens),
+        np.insert(rows.inputs, places, tokens),
+        np.insert(rows.weights, places, weight),
+        rows.lengths + lengths,
+    )
+    return joined, np.insert(np.ones(len(rows.ids), bool), places, False)
