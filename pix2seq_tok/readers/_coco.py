@@ -128,10 +128,12 @@ class _Dataset:
         self.sources: list[str] = []
         self.paths: list[str] = []
         self.sizes: list[tuple[float, float]] = []
+        self.files: list[Path] = []
         self.crowds: list[dict[str, Any]] = []
         self.chunks: list[dict[str, Any]] = []
 
     def add(self, file: Path, document: _File, finder: ImageFinder) -> None:
+        self.files.append(file)
         annotations = document.annotations
         rows = _look_up(annotations, "image_id", self._add_images(file, document.images, finder))
         order = np.argsort(rows, kind="stable")  # cheaper than sorting vertices
@@ -174,6 +176,7 @@ class _Dataset:
             "rows": rows[~crowded],
             "labels": _look_up(annotations, "category_id", self.labels),
             "areas": np.array([annotation.area for annotation in annotations], np.float64),
+            "masks": np.array([_mask(annotation) for annotation in annotations], object),
             "boxes": boxes,
             "joints": joints,
         }
@@ -237,8 +240,14 @@ class _Dataset:
             skeleton=_skeleton(list(self.categories.values()), count),
             left_out=self.left_out,
             areas=whole["areas"],
+            masks=whole["masks"].tolist() if whole["masks"].any() else None,
+            sources=self.files,
             crowds=msgspec.json.encode(self.crowds),
         )
+
+
+def _mask(annotation: _Annotation) -> bytes:
+    return bytes(annotation.segmentation) if memoryview(annotation.segmentation)[:1] == b"{" else b""
 
 
 @lru_cache(maxsize=1024)

@@ -60,6 +60,8 @@ class Collector:
     def __init__(self) -> None:
         self.left_out: Counter[str] = Counter()
         self.labels: list[Any] = []
+        self.sources: list[Path] = []
+        self.difficult: list[bool] = []
         self._files: list[Path] = []
         self._paths: list[str] = []
         self._sizes: list[tuple[float, float]] = []
@@ -116,6 +118,8 @@ class Collector:
             category_ids=[label if isinstance(label, int) else i for i, label in enumerate(classes)],
             skeleton=skeleton,
             left_out=self.left_out,
+            difficult=np.array(self.difficult) if any(self.difficult) else None,
+            sources=self.sources,
         )
 
 

@@ -48,6 +48,7 @@ def read_labelme(files: list[Path], root: Path, split: str | None, images: Path 
     names = sorted({str(shape.label) for shape in shapes if shape.shape_type in wanted})
 
     collector = Collector()
+    collector.sources += files
     finders = {folder: ImageFinder([images or folder]) for folder in {file.parent for file in files}}
     for file in in_split(files, root, split):
         with naming(file):

@@ -37,6 +37,7 @@ def parse_xml(file: Path) -> Element:
 def read_voc(files: list[Path], root: Path, split: str | None, images: Path | None) -> Annotations:
     chosen = set(_in_split(files, root, split))
     collector, names = Collector(), set()
+    collector.sources += files
     finders: dict[Path, ImageFinder] = {}
     for file in files:
         with naming(file):
@@ -110,3 +111,4 @@ def _add(collector: Collector, file: Path, document: Element, finder: ImageFinde
             continue
         with naming(f"object {place}"):
             collector.add(_name(item), [number(box.findtext(t), f"<{t}>") for t in ("xmin", "ymin", "xmax", "ymax")])
+        collector.difficult.append((item.findtext("difficult") or "").strip().lower() in ("1", "true"))

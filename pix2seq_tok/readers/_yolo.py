@@ -41,6 +41,7 @@ class _Settings(msgspec.Struct):
     nc: int | None = None
     kpt_shape: tuple[int, int] | None = None
     flip_idx: list[int] | None = None
+    kpt_oks_sigmas: tuple[float, ...] | None = None
 
 
 def parse_yaml(file: Path) -> Any:
@@ -177,15 +178,16 @@ def _classes(settings: _Settings) -> dict[int, str] | None:
 def _skeleton(settings: _Settings) -> Skeleton | None:
     if settings.kpt_shape is None:
         return None
-    (count, values), flips = settings.kpt_shape, settings.flip_idx
+    (count, values), flips = settings.kpt_shape, settings.flip_idx or None
     if not 0 < count <= 2**12 or values not in (2, 3):
         raise ValueError(f"kpt_shape is {list(settings.kpt_shape)}. It must be [joints, 2] or [joints, 3].")
     if flips is not None and (sorted(flips) != list(range(count)) or any(flips[j] != i for i, j in enumerate(flips))):
         raise ValueError(f"flip_idx must name the mirror twin of each of the {count} joints, got {flips}.")
     pairs = None if flips is None else tuple((i, j) for i, j in enumerate(flips) if i < j)
-    if count == len(COCO_PERSON.names) and pairs == COCO_PERSON.flip_pairs:
-        return COCO_PERSON
-    return Skeleton(tuple(map(str, range(count))), (), pairs)
+    people = [name.lower() for name in (_classes(settings) or {}).values()] == ["person"]
+    if people and count == len(COCO_PERSON.names) and pairs == COCO_PERSON.flip_pairs:
+        return Skeleton(COCO_PERSON.names, COCO_PERSON.limbs, pairs, settings.kpt_oks_sigmas)
+    return Skeleton(tuple(map(str, range(count))), (), pairs, settings.kpt_oks_sigmas)
 
 
 def _read(
@@ -201,6 +203,7 @@ def _read(
     collector = Collector()
     collector.left_out["label files without an image"] = len(pairs.seen_labels - set(pairs.labels.values()))
     collector.left_out["split folders that are not there"] = len(pairs.absent)
+    collector.sources += [source, *filter(None, pairs.labels.values())]
     owners: dict[Path | None, Path] = {}
     for image, label in pairs.labels.items():
         with naming(label or source):
