@@ -1,5 +1,9 @@
 """The options that commands share, and what they load."""
 
+import os
+import stat
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +29,8 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Format = Annotated[str | None, Option("--format", help=f"One of {', '.join(formats.NAMES)}.", metavar="NAME")]
 MinPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's min_pixels.")]
 MaxPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's max_pixels.")]
+
+Input = Path | Annotations | Iterable[Path] | None
 
 
 def load_dataset(path: Path | None, split: str | None, images: Path | None) -> Annotations:
@@ -61,6 +67,39 @@ def refuse_with(option: str, **others: object) -> None:
             raise ValueError(f"--{name.replace('_', '-')} cannot be used {option}. Leave one of them out.")
 
 
-def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise ValueError(f"{out} is an input of this command. Write to another file.")
+class Guard:
+    """Keeps a command from writing over what it reads, under whatever name or link.
+
+    An input is a path, several paths, or a dataset, which stands for its annotation files and its images.
+    """
+
+    def __init__(self, *inputs: Input) -> None:
+        self._inputs = inputs
+
+    def check(self, *outputs: Path) -> None:
+        for out in outputs:
+            found = _identity(Path(os.path.realpath(out)))  # "new/../a.json" is a.json, once "new" is made
+            if found and found in self._files:
+                raise ValueError(f"{out} is an input of this command. Write to another file.")
+
+    @cached_property
+    def _files(self) -> set[tuple[int, int] | None]:
+        paths: list[Path] = []
+        for given in self._inputs:
+            if isinstance(given, Annotations):
+                paths += [*given._sources, *given.image_paths]
+            elif given is not None:
+                paths += [given] if isinstance(given, Path) else given
+        return set(map(_identity, paths))
+
+
+def refuse_overwriting(out: Path, *inputs: Input) -> None:
+    Guard(*inputs).check(out)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
