@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from . import _old_names, compat, presets
+from . import _old_names, compat, metrics, presets
 from ._base.errors import DecodeError
 from .columns._objects import Objects
 from .fields._fields import Box, Keypoints, Label, Marker, Point, Polygon, Text
@@ -36,6 +36,7 @@ __all__ = [
     "compat",
     "decode_scored",
     "dequantize",
+    "metrics",
     "presets",
     "quantize",
     "round_trip",

@@ -1,1 +1,7 @@
-"""Matching, AP, and round trips with their report."""
+"""Scores of predictions against the truth. For AP, see `pix2seq_tok.coco`."""
+
+from ._keypoints import keypoints
+from ._match import Match, match
+from ._polygons import polygons
+
+__all__ = ["Match", "keypoints", "match", "polygons"]
