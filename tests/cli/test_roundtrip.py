@@ -1,0 +1,49 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pix2seq_tok import formats
+
+
+def test_the_main_job_on_real_coco(run, shared):
+    path = shared / "data/coco_merged/instances.json"
+    report = json.loads(run("roundtrip", path, "--task", "boxes", "--bins", "64,224,1000", "--json").out)
+    assert (report["images"], report["objects"], report["left_out"]) == (416, 3646, {"crowd regions": 39})
+    keys = ("bins", "max_error_px", "mean_error_px", "mean_iou", "collapsed", "ap", "ap_small")
+    assert [[round(result[key], 4) for key in keys] for result in report["results"]] == [
+        [64, 5.0790, 2.0238, 0.7915, 83, 0.6251, 0.3692],
+        [224, 1.4349, 0.5801, 0.9306, 0, 0.8897, 0.7927],
+        [1000, 0.3201, 0.1292, 0.9833, 0, 0.9907, 0.9813],
+    ]
+
+
+def test_as_a_module_and_without_a_path():
+    command = [sys.executable, "-m", "pix2seq_tok", "roundtrip", "--bins", "64"]
+    assert "AP ceiling" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_fewest_bins_reach_the_target(run, dataset):
+    fewest = json.loads(run("roundtrip", dataset, "--target-ap", 0.9, "--json").out)["fewest_bins"]
+    below, at = json.loads(run("roundtrip", dataset, "--bins", f"{fewest - 1},{fewest}", "--json").out)["results"]
+    assert below["ap"] < 0.9 <= at["ap"]
+
+
+@pytest.mark.parametrize("name", formats.NAMES)
+def test_the_ceiling_of_a_format(run, name):
+    limit = ["--max-pixels", 10**6] if name == "qwen2.5-vl" else []
+    [result] = json.loads(run("roundtrip", "--format", name, *limit, "--json").out)["results"]
+    assert 0 < result["max_error_px"] <= result["error_bound_px"] + 1e-4
+    assert result["ap"] is None if name == "molmo" else (result["ap"] > 0.95) == (name != "kosmos2")
+
+
+@pytest.mark.parametrize("task", ["boxes", "keypoints", "polygons", "points"])
+def test_the_page_stands_alone_and_names_stay_text(run, dataset, task):
+    run("roundtrip", dataset, "--task", task, "--bins", "16,64", "--max-tokens", 60, "--html", "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) > 4 and all(source.startswith("data:") for source in sources)
+    assert "<script" not in page
