@@ -45,7 +45,20 @@ __all__ = [
 
 _old_names.keep_loadable()
 
-_ON_DEMAND = ("coco", "data", "draw", "formats", "model", "nn", "permutation", "readers", "scenes", "text", "tiling")
+_ON_DEMAND = (
+    "coco",
+    "data",
+    "draw",
+    "formats",
+    "geo",
+    "model",
+    "nn",
+    "permutation",
+    "readers",
+    "scenes",
+    "text",
+    "tiling",
+)
 
 
 def __getattr__(name: str) -> Any:

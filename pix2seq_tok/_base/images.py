@@ -9,7 +9,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from . import rasters
 from .checks import as_array
+from .files import PathLike
 
 Image = NDArray[Any]  # (H, W, 3) RGB: uint8, or float32 in [0, 1]
 
@@ -32,6 +34,9 @@ def read_size(path: Path) -> tuple[int, int]:
     """Width and height as the image is shown, from its header alone."""
     from PIL import Image as Pillow
 
+    if rasters.needs_rasterio(path):
+        with rasters.open_dataset(path) as dataset:
+            return dataset.width, dataset.height
     try:
         with _source(path) as file, Pillow.open(file) as image:
             width, height = image.size
@@ -48,6 +53,8 @@ def read_image(path: Path) -> Image:
     """RGB pixels, turned as EXIF says. 16-bit images come as float32, so that no level is lost."""
     import cv2
 
+    if rasters.needs_rasterio(path):
+        return rasters.read_raster(path)
     try:
         with _source(path) as file:
             data = np.frombuffer(file.read(), np.uint8)
@@ -57,6 +64,11 @@ def read_image(path: Path) -> Image:
     if pixels is None:
         raise ValueError(f"The image {path} is corrupt, cut short or of an unknown kind. Replace or remove it.")
     return as_rgb(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels))
+
+
+def open_image(path: PathLike, scaling: rasters.Scaling | None = None) -> Any:
+    """A `Raster` for a GeoTIFF, or a TIFF that is deep, very large or has many bands. Other images are read whole."""
+    return rasters.Raster(path, scaling) if rasters.is_raster(path) else read_image(Path(path))
 
 
 def as_rgb(image: Any) -> Image:
