@@ -1,5 +1,6 @@
 """Finding a text tokenizer's files, in a folder or on the Hugging Face hub."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import msgspec
 
 from .._base.extras import needs
 from .._base.files import PathLike
+from ._framing import special_id
 
 with needs("text"):
     import huggingface_hub
@@ -16,32 +18,62 @@ with needs("text"):
 _FILES = "tokenizer.json, vocab.json with merges.txt, or vocab.txt"
 
 
+# Kinds of model, as `model_type` and `tokenizer_class` begin, that frame a text with <s> and </s> unless told otherwise.
+_LIKE_ROBERTA = ("roberta", "bart", "longformer", "led", "mvp", "data2vec")
+_CONTROLS = ("<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>", "<mask>")
+
+
 class _Added(msgspec.Struct):
     content: str
 
+    def __str__(self) -> str:
+        return self.content
+
 
 class _Settings(msgspec.Struct):
+    """What a bare vocabulary does not say, as transformers saves it."""
+
+    tokenizer_class: str | None = None
+    model_type: str | None = None
     do_lower_case: bool = True
+    strip_accents: bool | None = None
+    tokenize_chinese_chars: bool = True
+    add_prefix_space: bool | None = None
+    add_bos_token: bool | None = None
+    bos_token: str | _Added | None = None
+    cls_token: str | _Added | None = None
+    sep_token: str | _Added | None = None
     pad_token: str | _Added | None = None
 
 
-def load(source: PathLike, lowercase: bool | None) -> tuple[str, str | None]:
+def load(source: PathLike, lowercase: bool | None, *, own_framing: bool) -> tuple[str, str | None]:
     """The JSON of a `tokenizers.Tokenizer`, and the pad token if its settings name one."""
     named = Path(source).name if Path(source).is_file() else None
     place = Path(source).parent if named else source
-    settings_file = _find(place, "tokenizer_config.json")
-    settings = msgspec.json.decode(_text(settings_file), type=_Settings) if settings_file else _Settings()
-    pad = settings.pad_token.content if isinstance(settings.pad_token, _Added) else settings.pad_token
+    settings = _settings(place, "tokenizer_config.json")
+    pad = str(settings.pad_token) if settings.pad_token else None
 
     # A file that is named decides the kind. In a folder, the fullest description wins.
     is_bpe, is_list = named in ("vocab.json", "merges.txt"), (named or "").lower().endswith(".txt")
     if not is_bpe and not is_list and (whole := _find(place, named or "tokenizer.json")):
         return _text(whole), pad
     if (is_bpe or not named) and (vocab := _find(place, "vocab.json")) and (merges := _find(place, "merges.txt")):
-        return _byte_level(vocab, merges), pad
+        settings = _settings(place, "config.json", "special_tokens_map.json", "tokenizer_config.json")
+        built = _byte_level(vocab, merges, settings)
+        if own_framing:
+            _warn_if_undeclared(built, settings)
+        return str(built.to_str()), pad
     if not is_bpe and (pieces := _find(place, named or "vocab.txt")):
-        return _word_pieces(pieces, settings.do_lower_case if lowercase is None else lowercase), pad
+        return _word_pieces(pieces, settings, lowercase), pad
     raise ValueError(f"found no {_FILES}. For a hub name, check the connection.")
+
+
+def _settings(place: PathLike, *names: str) -> _Settings:
+    """A later file overrides an earlier one."""
+    found: dict[str, Any] = {}
+    for file in filter(None, (_find(place, name) for name in names)):
+        found |= msgspec.json.decode(_text(file), type=dict)
+    return msgspec.convert(found, _Settings)
 
 
 def _find(place: PathLike, name: str) -> Path | None:
@@ -59,7 +91,7 @@ def _text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig")
 
 
-def _byte_level(vocab_file: Path, merges_file: Path) -> str:
+def _byte_level(vocab_file: Path, merges_file: Path, settings: _Settings) -> Any:
     vocab = msgspec.json.decode(_text(vocab_file), type=dict[str, int])
     merges = [tuple(line.split()) for line in _text(merges_file).split("\n") if not line.startswith("#version")]
     for merge in filter(None, merges):
@@ -69,13 +101,46 @@ def _byte_level(vocab_file: Path, merges_file: Path) -> str:
         raise ValueError(
             f"vocab.json lacks {len(missing)} of the 256 bytes, so text would be lost. Use tokenizer.json."
         )
-    built = tokenizers.ByteLevelBPETokenizer(vocab, [merge for merge in merges if merge])
-    built.add_special_tokens([name for name in ("<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>") if name in vocab])
-    return str(built.to_str())
+    if "a</w>" in vocab:
+        raise ValueError("vocab.json marks the ends of words, as CLIP's does, by rules of its own. Use tokenizer.json.")
+    built = tokenizers.ByteLevelBPETokenizer(vocab, list(filter(None, merges)), bool(settings.add_prefix_space))
+    if (settings.tokenizer_class or settings.model_type or "").lower().startswith(_LIKE_ROBERTA):
+        settings = msgspec.structs.replace(
+            settings, cls_token=settings.cls_token or "<s>", sep_token=settings.sep_token or "</s>"
+        )
+    declared = [str(name) for name in (settings.bos_token, settings.cls_token, settings.sep_token) if name]
+    built.add_special_tokens([name for name in (*_CONTROLS, *declared) if name in vocab])
+
+    def token(role: str) -> tuple[str, int]:
+        name = str(getattr(settings, role))
+        return name, special_id(built, role, name)
+
+    if settings.cls_token and settings.sep_token:
+        built.post_processor = tokenizers.processors.RobertaProcessing(token("sep_token"), token("cls_token"))
+    elif settings.add_bos_token and settings.bos_token:
+        special = [{"id": "bos", "ids": [token("bos_token")[1]], "tokens": [str(settings.bos_token)]}]
+        built.post_processor = tokenizers.processors.TemplateProcessing("bos $A", "bos $A bos:1 $B:1", special)
+    return built
 
 
-def _word_pieces(file: Path, lowercase: bool) -> str:
+def _warn_if_undeclared(built: Any, settings: _Settings) -> None:
+    known = settings.tokenizer_class or settings.model_type or settings.cls_token or settings.add_bos_token
+    if not known and None not in (built.token_to_id("<s>"), built.token_to_id("</s>")):
+        warnings.warn(
+            "No tokenizer_config.json says whether <s> and </s> frame a text, so they do not. "
+            'For RoBERTa or BART, add one with "tokenizer_class": "RobertaTokenizer".',
+            stacklevel=4,
+        )
+
+
+def _word_pieces(file: Path, settings: _Settings, lowercase: bool | None) -> str:
     vocab: dict[str, Any] = {line.strip(): i for i, line in enumerate(_text(file).rstrip().split("\n"))}
     if missing := [name for name in ("[UNK]", "[CLS]", "[SEP]") if name not in vocab]:
         raise ValueError(f"the special token {missing[0]} is not in {file.name}. Add it as a line of its own.")
-    return str(tokenizers.BertWordPieceTokenizer(vocab, lowercase=lowercase).to_str())
+    built = tokenizers.BertWordPieceTokenizer(
+        vocab,
+        lowercase=settings.do_lower_case if lowercase is None else lowercase,
+        strip_accents=settings.strip_accents,
+        handle_chinese_chars=settings.tokenize_chinese_chars,
+    )
+    return str(built.to_str())

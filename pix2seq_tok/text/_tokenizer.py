@@ -79,7 +79,7 @@ class TextTokenizer(TextCodec):
         `lowercase` is for a bare vocab.txt, which does not say; it defaults to tokenizer_config.json, then True.
         """
         try:
-            definition, own_pad = load(name_or_folder, lowercase)
+            definition, own_pad = load(name_or_folder, lowercase, own_framing=cls_token == sep_token == OWN)
             pad_token = own_pad or OWN if pad_token == OWN else pad_token
             return cls(definition, cls_token=cls_token, sep_token=sep_token, pad_token=pad_token, id_offset=id_offset)
         except ValueError as error:
@@ -159,7 +159,7 @@ class TextTokenizer(TextCodec):
 
     def _head(self, text: str, count: int, characters: int) -> str:
         """A start of the text that has the same first tokens. No token depends on a word far after it."""
-        words = self._backend.encode(text[:characters], add_special_tokens=False).word_ids
+        words = self._encoder.encode(text[:characters], add_special_tokens=False).word_ids
         return text[:characters] if len(words) > count and words[-1] - words[count] > _MARGIN else text
 
 

@@ -1,3 +1,4 @@
+import json
 import pickle
 import tracemalloc
 
@@ -34,6 +35,61 @@ def test_a_control_token_in_a_text_stays_text(gpt2, bert):
     for copy in (gpt2, pickle.loads(pickle.dumps(gpt2))):
         assert 50256 not in copy.encode("<|endoftext|>")
     assert bert.encode_batch(["[SEP]"]).tokens == [["[CLS]", "[", "sep", "]", "[SEP]"]]
+
+
+PIECES = ["?", "<end>", "<", "end", ">", "x", "<end", "e", "n", "d", "en", "##end", "##>"]
+NUMBERED = {piece: i for i, piece in enumerate(PIECES)}
+MODELS = {
+    "unigram": tokenizers.models.Unigram([(piece, -9.0 if piece == "<end" else -1.0) for piece in PIECES], 0),
+    "bpe": tokenizers.models.BPE(NUMBERED, [("e", "n"), ("en", "d"), ("<", "end"), ("<end", ">")]),
+    "word pieces": tokenizers.models.WordPiece(NUMBERED, unk_token="?"),
+    "words": tokenizers.models.WordLevel(NUMBERED, unk_token="?"),
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "spelt"), [("unigram", [2, 3, 4]), ("bpe", [6, 4]), ("word pieces", [6, 12]), ("words", [0])]
+)
+def test_no_kind_of_model_spells_a_control_token(model, spelt):
+    library = tokenizers.Tokenizer(MODELS[model])
+    library.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    library.add_special_tokens(["<end>"])
+    library.add_tokens(["extra"])
+    text = TextTokenizer(library.to_str())
+    assert text.encode("x <end> extra") == [5, *spelt, 13]
+    assert pickle.loads(pickle.dumps(text)).encode("<end>") == spelt
+    assert (text.decode([5, 1]), text._definition) == ("x", library.to_str())
+
+
+def byte_vocabulary(folder, settings, extra=()):
+    names = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "</s>", "<pad>", "<s>", *extra]
+    files = {"vocab.json": {name: i for i, name in enumerate(names)}, **settings}
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    (folder / "merges.txt").touch()
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("file", "settings", "framed"),
+    [
+        ("config.json", {"model_type": "bart"}, "<s> x </s> </s> y </s>"),
+        ("tokenizer_config.json", {"tokenizer_class": "RobertaTokenizerFast"}, "<s> x </s> </s> y </s>"),
+        ("special_tokens_map.json", {"cls_token": {"content": "<s>"}, "sep_token": "</s>"}, "<s> x </s> </s> y </s>"),
+        ("tokenizer_config.json", {"add_bos_token": True, "bos_token": "</s>"}, "</s> x </s> y"),
+        ("tokenizer_config.json", {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}, "Ġ x Ġ y"),
+    ],
+)
+def test_a_bare_vocabulary_follows_its_settings(tmp_path, file, settings, framed):
+    text = TextTokenizer.from_pretrained(byte_vocabulary(tmp_path, {file: settings}))
+    assert text.encode_batch(["x"], ["y"]).tokens == [framed.split()]
+
+
+def test_a_bare_vocabulary_is_not_guessed_at(tmp_path):
+    with pytest.warns(UserWarning, match="whether <s> and </s> frame"):
+        assert TextTokenizer.from_pretrained(byte_vocabulary(tmp_path, {})).encode_batch(["x"]).tokens == [["x"]]
+    with pytest.raises(ValueError, match="ends of words"):
+        TextTokenizer.from_pretrained(byte_vocabulary(tmp_path, {}, ["a</w>"]))
 
 
 @pytest.mark.parametrize("windows", [False, True])
