@@ -69,10 +69,29 @@ def test_a_resumed_run_ends_where_a_whole_one_does(whole_run, tmp_path):
     torch.testing.assert_close(weights(tmp_path), weights(whole_run), rtol=0, atol=0)
 
 
+# Runs a script, and after each step saves the weights that this process holds.
+WATCHER = """
+import os, runpy, sys, torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+def save(optimizer, *_):
+    held = [weight.detach().flatten() for group in optimizer.param_groups for weight in group["params"]]
+    torch.save(torch.cat(held), os.path.join(os.path.dirname(__file__), f"rank{os.environ['RANK']}.pt"))
+
+register_optimizer_step_post_hook(save)
+del sys.argv[0]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_processes_train_one_model(whole_run, tmp_path):
+    (tmp_path / "watcher.py").write_text(WATCHER)
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    result = train(tmp_path, launcher=[*launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"])
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", tmp_path / "watcher.py"]
+    result = train(tmp_path, launcher=launcher)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("held-out images") == 1
+    assert torch.equal(torch.load(tmp_path / "rank0.pt"), torch.load(tmp_path / "rank1.pt"))
     assert not torch.equal(weights(tmp_path)["steps"], weights(whole_run)["steps"])

@@ -30,6 +30,25 @@ def test_equals_the_original(shared, dtype, shuffle, settings):
         assert results[0] == results[1]
 
 
+# The next three hold what the original gives for these points, and need no reference data.
+def test_the_shuffle_is_that_of_the_global_generator(tok):
+    np.random.seed(3)  # noqa: NPY002
+    tokens, order = tok(np.array([[0, 224], [112, 113], [56.5, 3.25], [200, 17]]))
+    assert (tokens, order.tolist()) == ([224, 199, 17, 112, 112, 0, 223, 56, 3, 225], [3, 1, 0, 2])
+
+
+@pytest.mark.parametrize(("dtype", "bins"), [(np.float32, [32, 502]), (np.float64, [31, 503])])
+def test_a_boundary_falls_by_the_float_type_of_the_input(dtype, bins):
+    assert compat.Tokenizer(1, 1000, 333, 333)(np.array([[10.5, 167.5]], dtype), False)[0] == [1000, *bins, 1001]
+
+
+def test_max_len_counts_points_and_decoding_is_in_float32():
+    tok = compat.Tokenizer(1, 1000, 333, 517, max_len=2)
+    tokens, _ = tok(np.array([[332.5, 0.25], [100, 258.5], [16.5, 500]]), shuffle=False)
+    assert tokens == [1000, 998, 0, 300, 500, 1001]
+    assert tok.decode(torch.tensor([*tokens, 1002])).tolist() == [[332.6666564941406, 0], [100, 258.7587585449219]]
+
+
 def test_integers_work_and_the_input_is_left_alone(tok):
     for points in (np.array([[100, 50]]), np.array([[100.0, 50.0]])):
         assert tok(points)[0] == tok(points)[0] == [224, 100, 50, 225]
