@@ -1,18 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint installs bench
 
 demo: .venv/installed
 	$(BIN)/pix2seq-tok roundtrip --task boxes --bins 64,224,1000
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+installs: .venv/installed
+	.ci/installs
 
 bench: .venv/installed
 	$(BIN)/pip install --quiet supervision==0.34.1

@@ -18,7 +18,7 @@ with needs("text"):
 _FILES = "tokenizer.json, vocab.json with merges.txt, or vocab.txt"
 
 
-# Kinds of model, as `model_type` and `tokenizer_class` begin, that frame a text with <s> and </s> unless told otherwise.
+# Models that frame a text with <s> and </s>, by the start of their `model_type` or `tokenizer_class`.
 _LIKE_ROBERTA = ("roberta", "bart", "longformer", "led", "mvp", "data2vec")
 _CONTROLS = ("<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>", "<mask>")
 
