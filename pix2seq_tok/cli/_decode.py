@@ -12,7 +12,7 @@ from ..formats._convert import Resizing
 from ..metrics._coco_ap import records
 from . import _options as options
 from ._outputs import Outputs
-from ._terminal import progress
+from ._terminal import progress, wrote
 
 
 def decode(
@@ -23,13 +23,16 @@ def decode(
     dataset: Annotated[Path | None, Option(help="Gives the sizes and categories that FILE does not.")] = None,
     results: Annotated[bool, Option("--results", help="Write a list of results, as --format always does.")] = False,
     errors: Annotated[Errors | None, Option(help="Default: raise for ids, and skip for answers.")] = None,
+    key: Annotated[str | None, Option(help="The key of a line that holds the answer or the ids.")] = None,
+    exported: Annotated[
+        Path | None, Option(help="The lines that were answered, in order, where FILE names no images.", metavar="FILE")
+    ] = None,
     min_pixels: options.MinPixels = None,
     max_pixels: options.MaxPixels = None,
     split: options.Split = None,
     images: options.Images = None,
 ) -> None:
     """Turn token ids into a COCO dataset, or a model's answers into COCO results."""
-    options.refuse_overwriting(out, file, tokenizer, dataset)
     if format_name:
         options.refuse_with("with --format", tokenizer=tokenizer)
     else:
@@ -37,7 +40,8 @@ def decode(
     annotations = options.load_dataset(dataset, split, images) if dataset else None
     errors = errors or ("skip" if format_name else "raise")
     resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
-    outputs = Outputs(file, format_name or tokenizer, annotations, errors, resizing)
+    outputs = Outputs(file, format_name or tokenizer, annotations, errors, resizing, key=key, exported=exported)
+    options.refuse_overwriting(out, outputs.files, dataset, annotations)
     results = results or bool(format_name)
 
     listed: dict[Any, dict[str, Any]] = {}
@@ -51,7 +55,7 @@ def decode(
             for record in records(objects, image_id):
                 count += 1
                 record["category_id"] = outputs.categories[record["category_id"]].id
-                record |= {"score": 1.0} if results else {"id": count, "iscrowd": 0}
+                record |= {"score": record.get("score", 1.0)} if results else {"id": count, "iscrowd": 0}
                 target.write(b"," * (count > 1) + b"\n" + msgspec.json.encode(record))
             step()
         target.write(b"\n]")
@@ -59,5 +63,5 @@ def decode(
             categories = [{k: v for k, v in c.items() if k != "label"} for c in msgspec.to_builtins(outputs.categories)]
             target.write(b",\n" + msgspec.json.encode({"images": list(listed.values()), "categories": categories})[1:])
         target.write(b"\n")
-    print(f"Wrote {count} objects of {len(listed)} images to {out}")
+    wrote(f"{count} objects of {len(listed)} images", out)
     outputs.report()

@@ -11,11 +11,10 @@ from typer import Option
 from .._base.seeds import as_seeds, derive
 from ..fields._fields import Label, Text
 from ..readers._files import naming
-from ..tokenizer._encode import Order
 from ..tokenizer._tasks import fitted, has, writable
 from . import _options as options
-from ._lines import Category, Line, categories_of, write_lines
-from ._terminal import counted, note, progress
+from ._lines import Category, Line, beside, categories_of, write_lines
+from ._terminal import counted, note, progress, wrote
 
 
 def encode(
@@ -24,8 +23,8 @@ def encode(
     task: options.Task = None,
     bins: Annotated[int | None, Option(help="Default: 1000.")] = None,
     tokenizer: options.TokenizerFile = None,
-    order: Annotated[Order, Option(help="The order of the objects in a sequence.")] = "given",
-    seed: Annotated[int, Option(help="For the random order.")] = 0,
+    order: options.Order = "given",
+    seed: options.Seed = 0,
     max_tokens: options.MaxTokens = None,
     raw_ids: Annotated[
         bool, Option("--raw-ids", help="Category ids are the labels, as Google's models take them.")
@@ -34,7 +33,6 @@ def encode(
     images: options.Images = None,
 ) -> None:
     """Write a dataset as token ids, one line an image."""
-    options.refuse_overwriting(out, path, tokenizer)
     if tokenizer:
         options.refuse_with("with --tokenizer", bins=bins)
     elif raw_ids:
@@ -65,8 +63,10 @@ def encode(
                     yield Line(image_id, name, width=one.width, height=one.height, ids=encoded.ids.tolist())
                 step()
 
-    write_lines(out, lines(), categories, tok)
-    print(f"Wrote {written['objects']} objects in {written['lines']} lines to {out}")
+    own = beside(out, "tokenizer", writing=True)
+    in_place = tokenizer and own.exists() and own.samefile(tokenizer)
+    write_lines(out, lines(), categories, options.Guard(path, annotations, tokenizer), own if in_place else tok)
+    wrote(f"{written['objects']} objects in {written['lines']} lines", out)
     if written["clipped"]:
         note(f"{written['clipped']} objects reached outside their image and were clipped")
     if totals.total():

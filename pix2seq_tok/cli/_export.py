@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,19 +10,38 @@ from typer import Option
 
 from .. import formats
 from ..formats._table import FORMATS
-from ..readers._files import naming
 from . import _options as options
-from ._format_data import count_outside, reduced, task_for
+from . import _trainers as trainers
+from ._format_data import task_for
 from ._lines import Line, categories_of, write_lines
-from ._terminal import counted, note, progress
+from ._questions import Classes, Question, Questions, estimated_tokens
+from ._terminal import counted, note, progress, wrote
+
+_ABSENT = 0.25
+_WITHOUT_CHAT = ("paligemma", "florence2", "kosmos2")
 
 
 def export(
     path: options.Dataset,
     format_name: Annotated[str, Option("--format", help=f"One of {', '.join(formats.NAMES)}.", metavar="NAME")],
-    out: Annotated[Path, Option(help="The file of JSON lines. Image paths in it start from its folder.")],
+    out: Annotated[Path, Option(help="The file of JSON lines.")],
+    trainer: Annotated[
+        trainers.Name | None, Option(help="Write what this trainer loads. Default: image, prefix and suffix.")
+    ] = None,
     prefix: Annotated[
         str | None, Option(help="The prompt, with {} for the class names. Default: the format's.")
+    ] = None,
+    classes: Annotated[Classes, Option(help="A prompt names all classes, those present, or one a line.")] = "all",
+    absent: Annotated[
+        float | None,
+        Option(help=f"For --classes each: the share of lines that ask in vain. Default: {_ABSENT}.", min=0, max=0.9),
+    ] = None,
+    order: options.Order = "given",
+    seed: options.Seed = 0,
+    max_objects: Annotated[int | None, Option(help="Drop the objects of an answer past this count.", min=1)] = None,
+    max_tokens: options.MaxTokens = None,
+    text_tokenizer: Annotated[
+        str | None, Option(help="The model's hub name or folder, to count tokens. Default: estimate.", metavar="NAME")
     ] = None,
     task: options.Task = None,
     min_pixels: options.MinPixels = None,
@@ -30,37 +49,81 @@ def export(
     split: options.Split = None,
     images: options.Images = None,
 ) -> None:
-    """Write a dataset as image, prefix and suffix lines, to fine-tune a vision-language model."""
-    options.refuse_overwriting(out, path)
+    """Write a dataset as prompts and answers, to fine-tune a vision-language model."""
+    if classes != "each":
+        options.refuse_with("without --classes each", absent=absent)
     annotations = options.load_dataset(path, split, images)
-    chosen, names = task_for(format_name, annotations, task), annotations.class_names
-    # Every class is named in every prompt: naming those that are present would give the answer away.
-    listed = (" ; " if format_name == "paligemma" else ", ").join(names)
-    prompt = (FORMATS[format_name].prefix if prefix is None else prefix).replace("{}", listed)
-    left_out: Counter[str] = Counter(annotations.left_out)
-    counts: Counter[str] = Counter()
+    chosen = task_for(format_name, annotations, task)
+    template = FORMATS[format_name].prefix if prefix is None else prefix
+    if classes != "all" and "{}" not in template:
+        raise ValueError(f"The prompt {template!r} names no classes. Pass a --prefix with {{}} in their place.")
+    separator = " ; " if format_name == "paligemma" else ", "
+    count_tokens = _counter(text_tokenizer) if text_tokenizer else estimated_tokens
+    questions = Questions(
+        annotations,
+        chosen,
+        prompt=lambda names: template.replace("{}", separator.join(names)),
+        answer=lambda objects: formats.to_text(objects, format_name, min_pixels=min_pixels, max_pixels=max_pixels),
+        count_tokens=count_tokens,
+        classes=classes,
+        absent=_ABSENT if absent is None else absent,
+        order=order,
+        seed=seed,
+        max_objects=max_objects,
+        max_tokens=max_tokens,
+    )
 
-    def lines() -> Iterator[Line]:
+    def each() -> Iterator[Question]:
         with progress("Exporting", len(annotations)) as step:
-            for image_id, image, original in zip(
-                annotations.image_ids, annotations.image_paths, annotations, strict=True
-            ):
-                objects, kept = reduced(original, chosen, names)
-                with naming(f"image {image_id}"):
-                    suffix = formats.to_text(objects, format_name, min_pixels=min_pixels, max_pixels=max_pixels)
-                left_out["objects without this geometry"] += int((~kept).sum())
-                counts.update(objects=len(objects), clipped=count_outside(objects), absent=int(not image.is_file()))
-                place = Path(os.path.relpath(image.resolve(), out.parent.resolve())).as_posix()
-                yield Line(
-                    image_id, image=place, width=objects.width, height=objects.height, prefix=prompt, suffix=suffix
-                )
+            for row in range(len(annotations)):
+                yield from questions.of(row)
                 step()
 
-    write_lines(out, lines(), categories_of(annotations))
-    print(f"Wrote {counts['objects']} objects in {len(annotations)} lines to {out}")
+    guard = options.Guard(path, annotations, _files_of(text_tokenizer))
+    if trainer:
+        chat = not format_name.startswith(_WITHOUT_CHAT)
+        writer = trainers.Trainer(trainer, count_tokens, chat=chat, resized=FORMATS[format_name].resized)
+        writer.check(annotations.class_names, template)
+        # A column of `datasets` has one type.
+        writer.write(out, each(), guard, text_ids=any(isinstance(i, str) for i in annotations.image_ids))
+        writer.warn()
+    else:
+        write_lines(out, (_line(question, out) for question in each()), categories_of(annotations), guard, None)
+
+    counts, left_out = questions.counts, Counter(annotations.left_out) + questions.left_out
+    wrote(f"{counts['objects']} objects in {counts['lines']} lines", out)
+    if classes == "each":
+        note(f"{counts['absent']} lines ask for a class that is absent")
     if counts["clipped"]:
         note(f"{counts['clipped']} objects reached outside their image and were clipped")
-    if counts["absent"]:
-        note(f"{counts['absent']} images were not found. Say where they are with --images FOLDER.")
-    if left_out.total():
+    if lost := sum(not image.is_file() for image in annotations.image_paths):
+        note(f"{lost} images were not found. Say where they are with --images FOLDER.")
+    if max_tokens and not text_tokenizer:
+        note("Tokens were estimated. To count them, name the model with --text-tokenizer.")
+    if left_out:
         note(f"Left out: {counted(left_out)}")
+
+
+def _line(question: Question, out: Path) -> Line:
+    return Line(
+        question.image_id,
+        image=Path(os.path.relpath(question.image.resolve(), out.parent.resolve())).as_posix(),
+        width=question.width,
+        height=question.height,
+        prefix=question.prompt,
+        suffix=question.answer,
+        class_name=question.class_name,
+    )
+
+
+def _counter(name: str) -> Callable[[str], int]:
+    from ..text import TextTokenizer
+
+    backend = TextTokenizer.from_pretrained(name)._backend
+    backend.encode_special_tokens = False  # a trainer reads a format's tags as the tokens that they are
+    return lambda text: len(backend.encode(text, add_special_tokens=False))
+
+
+def _files_of(text_tokenizer: str | None) -> list[Path]:
+    place = Path(text_tokenizer or "")
+    return [*place.glob("*.json"), *place.glob("*.txt"), place] if text_tokenizer else []

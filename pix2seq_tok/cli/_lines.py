@@ -2,23 +2,26 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from .._base.files import replacing
+from .._base.files import is_stream, replacing_all
 from ..columns._annotations import Annotations, Id
 from ..readers._files import naming, text_of
 from ..tokenizer import _saved as saved
 from ..tokenizer._tokenizer import Tokenizer
+from ._options import Guard
+from ._terminal import note
 
 FORMAT, VERSION = "pix2seq_tok.lines", 1
 
+Record = dict[str, Any]
+
 
 class Line(msgspec.Struct, omit_defaults=True):
-    """One sequence or one answer. Other keys are passed over, so that a user's script may add its own."""
+    """The keys that `encode` and `export` write. A user's script may add its own."""
 
     image_id: int | float | str | None = None
     file_name: str | None = None
@@ -29,8 +32,7 @@ class Line(msgspec.Struct, omit_defaults=True):
     ids: list[int] | None = None
     prefix: str | None = None
     suffix: str | None = None
-    answer: str | None = None
-    text: str | None = None
+    class_name: str | None = None  # where the prompt asks for one class
 
 
 class Category(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -58,24 +60,60 @@ def categories_of(annotations: Annotations, *, raw_ids: bool = False) -> list[Ca
     ]
 
 
-def beside(path: Path, kind: str) -> Path:
-    return path.with_suffix(f".{kind}.json")
+def beside(path: Path, kind: str, *, writing: bool = False) -> Path:
+    """The side file: a.meta.json for a.jsonl, and a.train.meta.json for a.train.
+
+    The first release left out any suffix, so such files are still looked for.
+    """
+    whole = path.suffix != ".jsonl" and (writing or Path(f"{path}.meta.json").exists())
+    return path.parent / f"{path.name if whole else path.stem}.{kind}.json"
 
 
-def write_lines(path: Path, lines: Iterable[Line], categories: list[Category], tok: Tokenizer | None = None) -> None:
+def write_lines(
+    path: Path, lines: Iterable[Line], categories: list[Category], guard: Guard, tokenizer: Tokenizer | Path | None
+) -> None:
+    """The lines with their side files. A tokenizer given as a path is its side file already."""
+    meta = msgspec.json.encode(Meta(FORMAT, VERSION, categories))
+    sides, mark = {beside(path, "meta", writing=True): msgspec.json.format(meta) + b"\n"}, None
+    if isinstance(tokenizer, Tokenizer):
+        document = sides[beside(path, "tokenizer", writing=True)] = saved.to_json(tokenizer._arguments())
+        mark = fingerprint(document.decode())
+    elif tokenizer:
+        mark = fingerprint(text_of(tokenizer))
+    if is_stream(path):
+        note(f"{path} is not a file, so nothing is saved beside it. To decode, pass the tokenizer and the dataset.")
+        sides = {}
+    else:
+        _refuse_sharing(path)
+    guard.check(path, *sides)
+    write_records(path, (msgspec.structs.replace(line, tokenizer=mark) for line in lines), sides)
+
+
+def write_records(path: Path, records: Iterable[Any], sides: dict[Path, bytes]) -> None:
     """No file takes the place of an older one until all are complete."""
-    with ExitStack() as stack:
-        file = stack.enter_context(replacing(path))
-        meta = msgspec.json.encode(Meta(FORMAT, VERSION, categories))
-        stack.enter_context(replacing(beside(path, "meta"))).write(msgspec.json.format(meta) + b"\n")
-        mark = None
-        if tok:
-            document = saved.to_json(tok._arguments())
-            stack.enter_context(replacing(beside(path, "tokenizer"))).write(document)
-            mark = fingerprint(document.decode())
-        for line in lines:
-            line.tokenizer = mark
-            file.write(msgspec.json.encode(line) + b"\n")
+    with replacing_all([path, *sides]) as (file, *others):
+        for record in records:
+            file.write(msgspec.json.encode(record) + b"\n")
+        for other, content in zip(others, sides.values(), strict=True):
+            other.write(content)
+
+
+def _refuse_sharing(path: Path) -> None:
+    meta = beside(path, "meta", writing=True)
+    if not meta.exists():
+        return
+    stem = meta.name.removesuffix(".meta.json")
+    for other in path.parent.iterdir():
+        if other != path and stem in (other.name, other.stem) and beside(other, "meta") == meta and _is_ours(other):
+            raise ValueError(f"{path} would take {meta.name} from {other.name}. Choose another name, or remove that.")
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**12)
+    return start.startswith(b'{"image_id":') and (b'"ids":' in start or b'"prefix":' in start)
 
 
 def fingerprint(document: str) -> str:
@@ -83,15 +121,15 @@ def fingerprint(document: str) -> str:
     return hashlib.sha256(msgspec.json.encode(msgspec.json.decode(document), order="sorted")).hexdigest()[:12]
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, Line]]:
+def read_records(path: Path) -> Iterator[tuple[str, Record]]:
     """Each line with the name of its place."""
-    decoder = msgspec.json.Decoder(Line, strict=False)
+    decoder = msgspec.json.Decoder(Record)
     with naming(path), path.open(encoding="utf-8-sig") as file:
         for number, text in enumerate(file, 1):
             if text.strip():
                 with naming(f"line {number}"):
-                    line = decoder.decode(text)
-                yield f"{path}, line {number}", line
+                    record = decoder.decode(text)
+                yield f"{path}, line {number}", record
 
 
 def read_categories(path: Path) -> list[Category] | None:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from .. import formats, readers, scenes
 from ..columns._annotations import Annotations
 from ..metrics._round_trip import with_bins
+from ..tokenizer import _encode as encoding
 from ..tokenizer import _tasks as tasks
 from ..tokenizer._tokenizer import Tokenizer
 from ._terminal import progress
@@ -25,6 +26,8 @@ Task = Annotated[tasks.Task | None, Option(help="The geometry to use. Default: b
 BinList = Annotated[str | None, Option("--bins", help="One or more counts of bins.", metavar="A,B,C")]
 TokenizerFile = Annotated[Path | None, Option("--tokenizer", help="A saved tokenizer.", metavar="FILE")]
 MaxTokens = Annotated[int | None, Option(help="Drop whole objects past this length.", min=2)]
+Order = Annotated[encoding.Order, Option(help="The order of the objects in a sequence.")]
+Seed = Annotated[int, Option(help="For what is chosen at random.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Format = Annotated[str | None, Option("--format", help=f"One of {', '.join(formats.NAMES)}.", metavar="NAME")]
 MinPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's min_pixels.")]

@@ -6,15 +6,8 @@ import numpy as np
 import pytest
 
 from pix2seq_tok import Tokenizer, readers
+from tests.cli.support import lines, save
 from tests.support import ROOT
-
-
-def lines(path):
-    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
-
-
-def save(path, listed):
-    Path(path).write_text("".join(json.dumps(line) + "\r\n\r\n" for line in listed), encoding="utf-8-sig")
 
 
 def test_encode_then_decode_restores_the_dataset(run, dataset):
@@ -88,13 +81,8 @@ def test_an_interrupted_run_changes_no_file(run, dataset, monkeypatch):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_export_then_decode_answers(run, dataset):
-    run("export", dataset, "--format", "qwen3-vl", "--out", "out/train.jsonl")
-    listed = lines("out/train.jsonl")
-    assert all(Path("out", line["image"]).is_file() and "figure" in line["prefix"] for line in listed)
-    answers = [{"image": line["image"], "answer": f"```json\n{line['suffix']}\n```"} for line in listed]
-    answers[0]["answer"] = answers[0]["answer"].replace("[{", '[{"bbox_2d": [1, 1, 9, 9], "label": "yeti"}, {')
-    save("answers.jsonl", answers)
-    done = run("decode", "answers.jsonl", "--format", "qwen3-vl", "--dataset", dataset, "--out", "results.json")
-    assert "1 'yeti'" in done.err
-    assert json.loads(run("evaluate", dataset, "results.json", "--json").out)["ap"] == pytest.approx(1)
+def test_ids_under_another_key(run, dataset):
+    run("encode", dataset, "--out", "tokens.jsonl")
+    save("tokens.jsonl", [line | {"sampled": line["ids"][:6] + line["ids"][-1:]} for line in lines("tokens.jsonl")])
+    run("decode", "tokens.jsonl", "--key", "sampled", "--out", "back.json")
+    assert list(map(len, readers.read("back.json"))) == [1] * 6

@@ -1,0 +1,102 @@
+"""`decode` on a vision-language model's answers."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.cli.support import lines, pets, save
+
+OWL = '[{"bbox_2d": [1, 2, 31, 42], "label": "owl"}]'
+
+
+@pytest.fixture
+def exported(run):
+    run("export", pets(), "--format", "qwen3-vl", "--out", "val.jsonl")
+    return lines("val.jsonl")
+
+
+@pytest.fixture
+def decode(run):
+    def decode(listed, *options, fails=False):
+        save("answers.jsonl", listed)
+        arguments = ["answers.jsonl", "--format", "qwen3-vl", "--dataset", "pets", "--out", "results.json"]
+        said = run("decode", *arguments, *options, fails=fails).err
+        results = [] if fails else json.loads(Path("results.json").read_text())
+        return [(result["image_id"], result["category_id"]) for result in results], said
+
+    return decode
+
+
+TRUTH = [(11, 6), (11, 5), (11, 6), (12, 7)]
+
+
+def test_fenced_answers_by_their_image_path(run, exported, decode):
+    answers = [{"image": line["image"], "answer": f"```json\n{line['suffix']}\n```"} for line in exported]
+    answers[0]["answer"] = answers[0]["answer"].replace("[{", '[{"bbox_2d": [1, 1, 9, 9], "label": "yeti"}, {')
+    found, said = decode(answers)
+    assert found == TRUTH and "1 'yeti'" in said
+    assert json.loads(run("evaluate", "pets", "results.json", "--json").out)["ap"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("key", ["answer", "text", "response", "predict"])
+@pytest.mark.parametrize("failed", [None, "absent"])
+def test_a_failed_request_finds_nothing(exported, decode, key, failed):
+    answers = [exported[0] | ({} if failed else {key: None}), exported[1] | {key: OWL}, exported[2] | {key: "[]"}]
+    found, said = decode(answers)
+    assert found == [(12, 7)] and f'under "{key}"' in said and "1 lines have no answer" in said
+    assert "line 1: it has no answer" in decode(answers, "--errors", "raise", fails=True)[1]
+
+
+@pytest.mark.parametrize("value", ["[]", OWL, None, {"choices": [{"message": {"content": OWL}}]}])
+def test_an_answer_under_an_unknown_key_is_not_passed_over(exported, decode, value):
+    answers = [line | {"mine": value} for line in exported]
+    assert "--key mine, or --key suffix" in decode(answers, fails=True)[1]
+    assert decode(answers, "--key", "suffix")[0] == TRUTH
+
+
+def test_the_key_can_be_named(exported, decode):
+    answers = [line | {"answer": line["suffix"], "response": OWL} for line in exported]
+    assert 'both "answer" and "response"' in decode(answers, fails=True)[1]
+    assert decode(answers, "--key", "response")[0] == [(11, 7), (12, 7), (13, 7)]
+    assert 'has the key "reply"' in decode(answers, "--key", "reply", fails=True)[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "key"), [([], "suffix"), (["--trainer=trl"], "completion"), (["--trainer=ms-swift"], "messages")]
+)
+def test_an_export_is_decoded_on_purpose(run, decode, options, key):
+    run("export", pets(), "--format", "qwen3-vl", "--out", "val.jsonl", *options)
+    found, said = decode([line | {"camera": "north gate", "fold": 3} for line in lines("val.jsonl")])
+    assert found == TRUTH and f'Read "{key}", where an export holds the truth' in said
+
+
+def swift(path, response):
+    asked = [{"role": "user", "content": "<image>Find."}, {"role": "assistant", "content": response}]
+    images = [{"bytes": None, "path": path}]
+    return {"response": response, "labels": OWL, "logprobs": None, "messages": asked, "images": images}
+
+
+def test_ms_swift_names_images_by_their_path_on_another_machine(exported, decode):
+    assert decode([swift("/gpu/set/night/a.png", OWL), swift(r"D:\set\b.png", "[]")])[0] == [(12, 7)]
+    assert "2 images of the dataset could be" in decode([swift("/gpu/a.png", OWL)], fails=True)[1]
+    assert "no image '/gpu/c.png'" in decode([swift("/gpu/c.png", OWL)], fails=True)[1]
+
+
+def llamafactory(exported):
+    return [{"prompt": "user\nFind.", "predict": OWL, "label": line["suffix"] + "\n"} for line in exported]
+
+
+def test_llamafactory_goes_by_order_which_its_labels_confirm(exported, decode):
+    answers = llamafactory(exported)
+    answers[0]["label"] = answers[0]["label"][:20]  # cut within a number
+    assert decode(answers)[0] == [(11, 7), (12, 7), (13, 7)]
+    assert "2 answers for the 3 images" in decode(answers[1:], fails=True)[1]
+    assert "by its place it answers image 12" in decode([answers[2], *answers[:2]], fails=True)[1]
+
+
+def test_several_lines_an_image_need_the_exported_file(run, decode):
+    run("export", pets(), "--format=qwen3-vl", "--classes=each", "--out=val.jsonl", "--absent=0", "--order=area")
+    answers = [line | {"predict": '[{"bbox_2d": [1, 2, 3, 4]}]'} for line in llamafactory(lines("val.jsonl"))]
+    assert "--exported FILE" in decode(answers, fails=True)[1]
+    assert decode(answers, "--exported", "val.jsonl")[0] == [(11, 5), (11, 6), (12, 7)]
