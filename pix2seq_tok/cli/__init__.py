@@ -1,5 +1,6 @@
 """The `pix2seq-tok` command."""
 
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ for _command in (_roundtrip.roundtrip, _show.show, _encode.encode, _decode.decod
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # it remarks on every GeoTIFF tag, and our errors name the file
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show does not end the run
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
     try:
         sys.exit(_app(sys.argv[1:] or ["--help"], prog_name="pix2seq-tok", standalone_mode=False))

@@ -1,6 +1,7 @@
 """Token files and answer files: JSON lines, with what it takes to read them saved beside. See docs/files.md."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -123,13 +124,26 @@ def fingerprint(document: str) -> str:
 
 def read_records(path: Path) -> Iterator[tuple[str, Record]]:
     """Each line with the name of its place."""
-    decoder = msgspec.json.Decoder(Record)
     with naming(path), path.open(encoding="utf-8-sig") as file:
         for number, text in enumerate(file, 1):
             if text.strip():
                 with naming(f"line {number}"):
-                    record = decoder.decode(text)
+                    record = _record(text)
                 yield f"{path}, line {number}", record
+
+
+# Python's own JSON has -Infinity for a log-probability, and NaN for a value that pandas lacks.
+_DECODER = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
+
+
+def _record(text: str) -> Record:
+    try:
+        record = _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{getattr(error, 'msg', error)}. Each line must be one JSON object.") from None
+    if not isinstance(record, dict):
+        raise ValueError(f"expected one JSON object a line, got {text.strip()!r:.30}.")
+    return record
 
 
 def read_categories(path: Path) -> list[Category] | None:

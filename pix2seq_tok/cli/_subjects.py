@@ -16,6 +16,7 @@ from ..readers._files import naming, parts_of
 from ._answers import TRUTHS, text_in
 from ._format_data import reduced, task_for
 from ._lines import Line, Record, read_records
+from ._terminal import note
 
 _ORDER = "Pass the lines that were answered, in their order, with --exported FILE."
 
@@ -51,11 +52,13 @@ class Subjects:
 
     def _questions(self) -> Iterator[Record] | None:
         """The lines that were answered, where the answers go by their order alone, as LLaMA-Factory's do."""
-        first = next((record for _, record in read_records(self._path)), {})
+        first = next((record for _, record in read_records(self._path)), None)
+        if first is None:
+            note(f"warning: {self._path} has no lines.")
         if self._exported:
             count, source = sum(1 for _ in read_records(self._exported)), f"lines of {self._exported}"
             questions = (record for _, record in read_records(self._exported))
-        elif self._dataset and self._format and "predict" in first and _line(first) == Line():
+        elif self._dataset and self._format and first and "predict" in first and _line(first) == Line():
             count, source, questions = len(self._dataset), "images of the dataset", self._as_exported(self._dataset)
         else:
             return None

@@ -1,5 +1,6 @@
 """Tables on stdout; notes and progress on stderr."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -58,8 +59,7 @@ def counted(counts: Mapping[str, int]) -> str:
 
 
 def print_json(value: Any) -> None:
-    for line in msgspec.json.format(msgspec.json.encode(value)).decode().split("\n"):
-        say(line)  # its escapes are JSON's own
+    print(json.dumps(msgspec.json.decode(msgspec.json.encode(value)), indent=2))  # all ASCII, and so plain
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -100,3 +100,10 @@ def test_several_lines_an_image_need_the_exported_file(run, decode):
     answers = [line | {"predict": '[{"bbox_2d": [1, 2, 3, 4]}]'} for line in llamafactory(lines("val.jsonl"))]
     assert "--exported FILE" in decode(answers, fails=True)[1]
     assert decode(answers, "--exported", "val.jsonl")[0] == [(11, 5), (11, 6), (12, 7)]
+
+
+def test_json_as_python_writes_it(exported, decode):
+    extra = {"best_other": float("-inf"), "cut": "\ud83d"}
+    assert decode([exported[0] | {"answer": float("nan")}, exported[1] | {"answer": OWL} | extra])[0] == [(12, 7)]
+    assert "expected one JSON object a line" in decode([exported], fails=True)[1]
+    assert "has no lines" in decode([])[1]
