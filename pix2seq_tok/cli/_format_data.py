@@ -2,26 +2,26 @@
 
 import numpy as np
 
-from .._base.checks import Bools, one_of
+from .._base.checks import Bools
 from ..columns._annotations import Annotations
 from ..columns._extent import extents
 from ..columns._objects import Objects, columns_of
-from ..formats._convert import Resizing, from_text, look_up, write
-from ..formats._table import FORMATS
+from ..formats import Format, from_text, get
+from ..formats._convert import Resizing, look_up
+from ..formats._write import write
 from ..metrics._round_trip import Bench, Trip
 from ..tokenizer._tasks import Task, require, with_names, with_points
 
 
-def task_for(name: str, annotations: Annotations, wanted: Task | None) -> Task:
+def task_for(name: str | Format, annotations: Annotations, wanted: Task | None) -> Task:
     """The geometry of the dataset that the format is to hold."""
-    one_of("The format", name, FORMATS)
-    tasks: list[Task] = [shape for shape in FORMATS[name].shapes if shape != "quads"]
+    tasks: list[Task] = [shape for shape in get(name).shapes if shape != "quads"]
     if not tasks:  # a box is a quad too, for a dataset that has none
         rings = annotations._columns.get("_rings")
         tasks = ["polygons", "boxes"] if rings and (np.diff(rings.vertex_bounds) == 4).all() else ["boxes", "polygons"]
     if wanted and wanted not in tasks:
         raise ValueError(f"{name} holds {' or '.join(tasks)}, not {wanted}.")
-    task = wanted or (tasks[0] if "boxes" in annotations._columns else tasks[-1])
+    task = wanted or (tasks[0] if "boxes" in annotations._columns else "points" if "points" in tasks else tasks[-1])
     require(annotations, task)
     return task
 
@@ -37,26 +37,30 @@ def reduced(objects: Objects, task: Task, class_names: list[str]) -> tuple[Objec
     return with_names(only, class_names)[kept], kept
 
 
-def measure(name: str, annotations: Annotations, task: Task, resizing: Resizing) -> tuple[Bench, Trip]:
+def measure(name: str | Format, annotations: Annotations, task: Task, resizing: Resizing) -> tuple[Bench, Trip]:
     """The round trip through the format's text. Lengths count characters."""
+    spec = get(name)
     pairs = [reduced(objects, task, annotations.class_names) for objects in annotations]
     bench = Bench(annotations, [objects for objects, _ in pairs], [kept for _, kept in pairs], task)
     decoded, origins, lengths, clipped, bound = [], [], [], 0, 0.0
     for image_id, objects in zip(annotations.image_ids, bench.images, strict=True):
         size = objects.width, objects.height
         try:
-            text, order = write(objects, name, None, resizing)
+            _, scale = look_up(spec, size, resizing)
+            text, order = write(objects, spec, scale, None)
         except ValueError as error:
             raise ValueError(f"image {image_id}: {error}") from None
-        found = from_text(text, name, width=size[0], height=size[1], **resizing._asdict())
+        found = from_text(text, spec, width=size[0], height=size[1], **resizing._asdict())
         if task == "boxes" and found._rings is not None:
             found = found.replace(boxes=found._rings.boxes(), polygons=None)
+        if not spec.labelled:  # the prompt names the class
+            found = found.replace(texts=objects[order].texts)
         decoded.append(found)
         origins.append(np.array(order, np.int64))
         lengths.append(len(text))
         clipped += count_outside(objects)
-        bound = max(bound, look_up(name, size, resizing)[1].max_error(size))
-    bins = None if FORMATS[name].resized else FORMATS[name].scale.bins[0]
+        bound = max(bound, scale.max_error())
+    bins = None if spec.numbers.frame in ("pixels", "resized") else spec.numbers.bins
     return bench, Trip(decoded, origins, np.array(lengths, np.int64), clipped, bins, bound)
 
 

@@ -1,8 +1,36 @@
-"""The coordinate text of vision-language models, both ways. docs/formats.md has the table of formats."""
+"""The coordinate text of vision-language models, both ways. `NAMES` lists the formats, registered ones included."""
 
+from ._attributes import Attributes
+from ._constraint import constraint
 from ._convert import from_text, to_text
+from ._format import Format
+from ._json import Json
+from ._numbers import Numbers
+from ._phrases import Phrases
+from ._registry import get, load, register
 from ._table import FORMATS as _FORMATS
+from ._tokens import Tokens
 
-NAMES = tuple(_FORMATS)
+NAMES: tuple[str, ...]
 
-__all__ = ["NAMES", "from_text", "to_text"]
+__all__ = [
+    "NAMES",
+    "Attributes",
+    "Format",
+    "Json",
+    "Numbers",
+    "Phrases",
+    "Tokens",
+    "constraint",
+    "from_text",
+    "get",
+    "load",
+    "register",
+    "to_text",
+]
+
+
+def __getattr__(name: str) -> tuple[str, ...]:
+    if name != "NAMES":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return tuple(_FORMATS)

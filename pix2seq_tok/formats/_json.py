@@ -1,110 +1,119 @@
-"""The grammar of JSON lists: Qwen2.5-VL, Qwen3-VL and Gemini. Models break JSON, so it is scanned."""
+"""The syntax of a JSON list."""
 
 import json
 import re
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
-from ._items import Found, Item, number
+from . import _patterns as patterns
+from ._found import Found
+from ._json_scan import Scan
+from ._numbers import Scale
+from ._syntax import Item, Shape, Syntax
 
-_LABEL_KEYS = ("label", "name", "category", "class", "class_name", "object", "text", "text_content", "description")
-_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
-_PART = re.compile(rf"""["']([^"'\n{{}}]{{1,64}})["']\s*:\s*({_STRING}|\[[^\[\]{{}}]*\]|[-\d.]*)|[{{}}]""")
-
-
-class _Braces(msgspec.Struct, gc=False):
-    """An object that is being scanned, and how many items and strays there were before it."""
-
-    position: int
-    items: int
-    strays: int
-    values: dict[str, str] = {}
-    inner_label: str = ""
-    repeated: bool = False
+_DATA = re.compile(r"""[\d{}"']""")
 
 
-class JsonList:
-    empty = "[]"
+class Json(Syntax, frozen=True, kw_only=True, tag="json"):
+    """A list of objects with these keys, as in `[{"bbox_2d": [1, 2, 3, 4], "label": "cat"}]`.
 
-    def __init__(self, box_key: str, point_key: str | None = None) -> None:
-        self.box_key, self.point_key = box_key, point_key
-        self._keys = [key for key in (box_key, point_key) if key]
-        fields = [("box", list[float]), ("label", str)]
-        plain: Any = msgspec.defstruct("Plain", fields, rename={"box": box_key}, forbid_unknown_fields=True, gc=False)
-        self._decode = msgspec.json.Decoder(list[plain]).decode
+    An empty `box_key` or `point_key` leaves that shape out. Other usual keys are read for a label and a score too.
+    Scores are never written.
+    """
 
-    def read(self, text: str, found: Found) -> None:
-        if not self._read_plain(text, found):
-            found.reset()
-            self._scan(text, found)
+    box_key: str = "bbox_2d"
+    point_key: str = ""
+    label_key: str = "label"
+    score_key: str = "confidence"
+
+    _empty: ClassVar[str] = "[]"
+    _escapes: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        keys = [*self._keys.values(), self.label_key, self.score_key]
+        if not self._keys or not all(isinstance(key, str) and key for key in keys) or len(set(keys)) < len(keys):
+            raise ValueError(f"Json needs a box_key or a point_key, and keys that differ; got {keys}.")
+
+    @cached_property
+    def _keys(self) -> dict[Shape, str]:
+        keys: dict[Shape, str] = {"boxes": self.box_key, "points": self.point_key}
+        return {shape: key for shape, key in keys.items() if key}
+
+    @property
+    def _shapes(self) -> tuple[Shape, ...]:
+        return tuple(self._keys)
+
+    @cached_property
+    def _decode(self) -> Callable[[str], Any]:
+        fields = [("box", tuple[int, int, int, int]), ("label", str)]
+        names = {"box": self.box_key, "label": self.label_key}
+        plain: Any = msgspec.defstruct("Plain", fields, rename=names, forbid_unknown_fields=True, gc=False)
+        return msgspec.json.Decoder(list[plain]).decode
+
+    def _marks(self, text: str) -> bool:
+        return any(key in text for key in self._keys.values())
 
     def _read_plain(self, text: str, found: Found) -> bool:
-        """The usual answer, one sound list of labelled boxes, several times faster than a scan."""
         start, stop = text.find("["), text.rfind("]") + 1
+        if not self.box_key or _DATA.search(text, 0, start) or _DATA.search(text, stop):
+            return False
         try:
-            items = self._decode(text[start:stop])
+            items = self._decode(listed := text[start:stop])
         except (msgspec.DecodeError, UnicodeError):
             return False
-        whole = text.count("{") == len(items) == text.count(self.box_key)
-        return whole and all(found.box(0, item.box, item.label) for item in items)
+        (left, top), (right, bottom) = found.scale.low, found.scale.high
+        boxes: list[float] = []
+        for item in items:
+            x1, y1, x2, y2 = box = item.box
+            if not (left <= x1 <= x2 <= right and top <= y1 <= y2 <= bottom):
+                return False
+            boxes += box
+        # The decoder gives no positions. Where no key repeats and no label holds a brace, the braces are the spans.
+        characters = np.frombuffer(listed.encode("utf-32-le"), np.uint32)
+        braces = ((characters == 123) | (characters == 125)).nonzero()[0]
+        if not 2 * len(items) == len(braces) == listed.count(":"):
+            return False
+        braces[1::2] += 1
+        found.boxes, found.labels, found.spans = boxes, [item.label for item in items], braces + start
+        found.says_none = not items
+        return True
 
-    def _scan(self, text: str, found: Found) -> None:
-        stack: list[_Braces] = []
-        strays: list[int] = []  # objects without coordinates, unless they turn out to be inside an item
-        items = 0
-        for part in _PART.finditer(text):
-            if part[0] == "{":
-                stack.append(_Braces(part.start(), items, len(strays)))
-            elif part[0] != "}" and stack:
-                stack[-1].repeated |= part[1] in self._keys and part[1] in stack[-1].values
-                stack[-1].values[part[1]] = part[2]
-            elif part[1] in self._keys:
-                found.fault(part.start(), f"{part[1]} stands outside any {{...}}")
-            elif stack:
-                braces = stack.pop()
-                if items == braces.items:
-                    del strays[braces.strays :]
-                if not braces.values.keys().isdisjoint(self._keys):
-                    items += 1
-                    self._add(braces, found)
-                elif braces.values and items == braces.items:
-                    strays.append(braces.position)
-                    if stack and not stack[-1].inner_label:
-                        stack[-1].inner_label = _label(braces)
-        for position in strays:
-            found.fault(position, f"this object has no {' or '.join(self._keys)}")
-        for braces in stack[:1] + [inner for inner in stack[1:] if inner.values]:
-            found.fault(braces.position, "this { is not closed, so the text may be cut short")
-        if not stack and items and "[" in text[: text.find("{")] and "]" not in text[text.rfind("}") :]:
-            found.fault(len(text), "the list is not closed, so the text may be cut short")
+    def _read(self, text: str, found: Found) -> None:
+        Scan(text, found, self.box_key, self.point_key, self.label_key, self.score_key).run()
 
-    def _add(self, braces: _Braces, found: Found) -> None:
-        key = self.box_key if self.box_key in braces.values else self._keys[-1]
-        written = braces.values[key]
-        if braces.repeated or not written.startswith("["):
-            return found.fault(braces.position, f"expected one {key} with one list of numbers")
-        values = [number(word.strip("\"' \t\r\n")) for word in written[1:-1].split(",") if word.strip()]
-        (found.box if key == self.box_key else found.point)(braces.position, values, _label(braces))
-        return None
+    def _write(self, items: list[Item], scale: Scale) -> str:
+        shapes: dict[int, Shape] = {4: "boxes", 2: "points"}
+        heads = {count: f"{{{_quoted(self._keys[shape])}: [" for count, shape in shapes.items() if shape in self._keys}
+        tails = {label: self._tail(label) for label in {item.label for item in items}}
+        objects = (heads[len(bins)] + ", ".join(map(scale.spell, bins)) + tails[label] for label, (bins,), _ in items)
+        return f"[{', '.join(objects)}]"
 
-    def write(self, items: list[Item]) -> str:
-        listed = [
-            {self.box_key if len(numbers) == 4 else self.point_key: numbers} | ({"label": label} if label else {})
-            for label, (numbers,), _ in items
-        ]
-        # Escaped, or a label such as "<|im_end|>" would be a control token to the model.
-        return json.dumps(listed, ensure_ascii=False).replace("<", "\\u003c")
+    def _tail(self, label: str) -> str:
+        return f"], {_quoted(self.label_key)}: {_quoted(label)}}}" if label else "]}"
+
+    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+        counts = {self._keys[shape]: 2 if shape == "boxes" else 1 for shape in shapes}
+        if scale.rule.decimals or "<" in "".join(labels):  # a schema can fix neither decimals nor an escape
+            pair = ", ".join(patterns.coordinates(scale))
+            heads = (patterns.literal(f"{{{_quoted(key)}: [") + ", ".join([pair] * n) for key, n in counts.items())
+            one = patterns.either(heads) + patterns.either(patterns.literal(self._tail(label)) for label in labels)
+            return {"regex": rf"\[({patterns.several(one, ', ')})?\]"}
+        axes = [{"type": "integer", "minimum": a, "maximum": b} for a, b in zip(scale.low, scale.high, strict=True)]
+        label = {self.label_key: {"type": "string", "enum": list(labels)}} if any(labels) else {}
+        options = []
+        for key, pairs in counts.items():
+            each = {"items": axes[0]} if axes[0] == axes[1] else {"prefixItems": axes * pairs}
+            properties = {key: {"type": "array", **each, "minItems": 2 * pairs, "maxItems": 2 * pairs}, **label}
+            options.append(
+                {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+            )
+        return {"json": {"type": "array", "items": {"anyOf": options} if options[1:] else options[0]}}
 
 
-def _label(braces: _Braces) -> str:
-    """By a usual key, or else the first string that is not a mask."""
-    values = braces.values
-    named = [values[key] for key in _LABEL_KEYS if values.get(key, "")[:1] not in ("", "[")]
-    written = next(iter(named or (v for key, v in values.items() if v[:1] in ('"', "'") and key != "mask")), None)
-    if written is None:
-        return braces.inner_label
-    try:
-        return str(json.loads(written, strict=False)) if written[0] == '"' else written.strip("'")
-    except ValueError:
-        return written[1:-1]
+def _quoted(text: str) -> str:
+    # Escaped, or a label such as "<|im_end|>" would be a control token to the model.
+    return json.dumps(text, ensure_ascii=False).replace("<", "\\u003c")

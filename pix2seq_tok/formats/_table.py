@@ -1,62 +1,66 @@
-"""Each format, as a grammar and a scale."""
-
-import re
-from typing import Literal, NamedTuple
+"""The built-in formats."""
 
 from ..grammar._quantizer import Quantizer
-from ._items import Grammar
-from ._json import JsonList
-from ._runs import LabelFirst, LabelLast
-from ._scales import Cells, Scale, even
-from ._tags import CELLS, Phrases, PointTags, read_corners, read_patches, write_corners, write_patches
+from ._attributes import Attributes
+from ._format import Format
+from ._json import Json
+from ._numbers import Numbers
+from ._phrases import Phrases
+from ._tokens import Tokens
 
-Shape = Literal["boxes", "points", "quads", "polygons"]
+_FLORENCE = Numbers(bins=1000, quantizer="florence2")
+_IN_JSON = "Locate each of these in the image and answer in JSON: {}."
+_POINT_TO = "Point to each of these: {}."
 
+_REF, _BOX = "<|object_ref_start|>{}<|object_ref_end|>", "<|box_start|>{}<|box_end|>"
+_QWEN_JSON = Json(box_key="bbox_2d", point_key="point_2d")
+_QWEN_TAGS = Phrases(label=_REF, group=_BOX, box="({},{}),({},{})")
+_FIRST_QWEN_TAGS = Phrases(label="<ref>{}</ref>", group="<box>{}</box>", box="({},{}),({},{})")
 
-class Format(NamedTuple):
-    grammar: Grammar
-    scale: Scale
-    prefix: str  # the prompt that `export` writes; {} stands for the class names
-    shapes: tuple[Shape, ...] = ("boxes",)
-    y_first: bool = False
-    resized: bool = False
-
-
-_FLORENCE = even(Quantizer.named("florence2"), 1000)
-_PER_MILLE = even(Quantizer(), 1001)
-_PIXELS = even(Quantizer(scale="bins", arithmetic="ratio"), 2)  # its bins come from the caller's resized size
-
-_KOSMOS = Phrases(
-    re.compile(r"(<phrase>)|(</phrase>)|(<object>)|(</object>)|(<patch_index)"),
-    "<phrase> {}</phrase>",
-    "<object>{}</object>",
-    read_patches,
-    write_patches,
-)
-_QWEN_TAGS = Phrases(  # the short tags are those of the first Qwen-VL
-    re.compile(
-        r"(<\|object_ref_start\|>|<ref>)|(<\|object_ref_end\|>|</ref>)|(<\|box_start\|>|<box>)|(<\|box_end\|>|</box>)"
-        r"|(<\|quad_start\|>|<quad>)"
+_BUILT_IN = [
+    Format(
+        "paligemma",
+        Tokens(token="<loc{}>", digits=4, label_last=True, separator=" ; "),
+        Numbers(bins=1024),
+        axes="yx",
+        prompt="detect {}",
+        class_separator=" ; ",
     ),
-    "<|object_ref_start|>{}<|object_ref_end|>",
-    "<|box_start|>{}<|box_end|>",
-    read_corners,
-    write_corners,
-)
-_QWEN_JSON = JsonList("bbox_2d", "point_2d")
-_LOCATE = "Locate each of these in the image and answer in JSON: {}."
-
-FORMATS = {
-    "paligemma": Format(LabelLast(), even(Quantizer(), 1024), "detect {}", y_first=True),
-    "florence2": Format(LabelFirst("box"), _FLORENCE, "<OD>"),
-    "florence2-ocr": Format(LabelFirst("quad"), _FLORENCE, "<OCR_WITH_REGION>", ("quads",)),
-    "florence2-polygons": Format(
-        LabelFirst("polygon"), _FLORENCE, "<REFERRING_EXPRESSION_SEGMENTATION>{}", ("polygons",)
+    Format("florence2", Tokens(), _FLORENCE, prompt="<OD>"),
+    Format("florence2-ocr", Tokens(shape="quads"), _FLORENCE, prompt="<OCR_WITH_REGION>"),
+    Format("florence2-polygons", Tokens(shape="polygons"), _FLORENCE, prompt="<REFERRING_EXPRESSION_SEGMENTATION>{}"),
+    Format(
+        "kosmos2",
+        Phrases(label="<phrase> {}</phrase>", group="<object>{}</object>", box="<patch_index_{}>" * 2, digits=4),
+        Numbers(bins=32, quantizer="centered", frame="cells"),
+        prompt="<grounding>Locate: {}.",
     ),
-    "kosmos2": Format(_KOSMOS, even(Quantizer.named("centered"), CELLS, Cells), "<grounding>Locate: {}."),
-    "qwen2-vl": Format(_QWEN_TAGS, _PER_MILLE, "Locate each of these in the image: {}."),
-    "qwen2.5-vl": Format(_QWEN_JSON, _PIXELS, _LOCATE, ("boxes", "points"), resized=True),
-    "qwen3-vl": Format(_QWEN_JSON, _PER_MILLE, _LOCATE, ("boxes", "points")),
-    "gemini": Format(JsonList("box_2d"), _PER_MILLE, _LOCATE, y_first=True),
-    "molmo": Format(PointTags(), _PER_MILLE, "Point to each of these: {}.", ("points",)),
-}
+    Format("qwen2-vl", _QWEN_TAGS, also_reads=(_FIRST_QWEN_TAGS,)),
+    Format("qwen2.5-vl", _QWEN_JSON, Numbers(frame="resized"), also_reads=(_QWEN_TAGS, Attributes()), prompt=_IN_JSON),
+    Format("qwen3-vl", _QWEN_JSON, also_reads=(_QWEN_TAGS,), prompt=_IN_JSON),
+    Format("gemini", Json(box_key="box_2d"), axes="yx", prompt=_IN_JSON),
+    Format("molmo", Attributes(), Numbers(decimals=1), sort=True, prompt=_POINT_TO),
+    Format("internvl", Phrases(label="<ref>{}</ref>", group="<box>[{}]</box>", join=", ")),
+    Format(
+        "deepseek-vl2", Phrases(label="<|ref|>{}<|/ref|>", group="<|det|>[{}]<|/det|>", join=", "), Numbers(bins=1000)
+    ),
+    Format(
+        "rex-omni",
+        Phrases(
+            label=_REF,
+            group=_BOX,
+            box="<{}>" * 4,
+            point="<{}><{}>",
+            vertex="<{}><{}>",
+            join=",",
+            separator=", ",
+            absent="None",
+        ),
+        Numbers(bins=1000, quantizer=Quantizer(rounding="floor")),
+        sort=True,
+    ),
+    Format("glm-4.5v", Phrases(label="", group="<|begin_of_box|>[{}]<|end_of_box|>", box="[{},{},{},{}]", join=",")),
+    Format("molmo2", Attributes(coords=True, digits=3), sort=True, prompt=_POINT_TO),
+]
+
+FORMATS = {one.name: one for one in _BUILT_IN}

@@ -37,7 +37,7 @@ def test_the_ceiling_of_a_format(run, name):
     limit = ["--max-pixels", 10**6] if name == "qwen2.5-vl" else []
     [result] = json.loads(run("roundtrip", "--format", name, *limit, "--json").out)["results"]
     assert 0 < result["max_error_px"] <= result["error_bound_px"] + 1e-4
-    assert result["ap"] is None if name == "molmo" else (result["ap"] > 0.95) == (name != "kosmos2")
+    assert result["ap"] is None if "molmo" in name else (result["ap"] > 0.95) == (name != "kosmos2")
 
 
 @pytest.mark.parametrize("task", ["boxes", "keypoints", "polygons", "points"])

@@ -6,36 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pix2seq_tok import DecodeError, Objects
-from pix2seq_tok.formats import NAMES, from_text, to_text
-from tests.support import random_objects
+from pix2seq_tok.formats import NAMES, Format, Phrases, from_text, to_text
+from tests.formats.samples import FERRET, SHIKRA, SIZE, labels, places, read, sample, write
 
-SIZE = {"width": 640, "height": 480}
 JSON = ("qwen2.5-vl", "qwen3-vl", "gemini")
-
-
-def limits(name):
-    return {"max_pixels": 1003520} if name == "qwen2.5-vl" else {}
-
-
-def read(text, name, errors="raise", **options):
-    return from_text(text, name, errors=errors, **SIZE | limits(name) | options)
-
-
-def sample(name, texts=("cat", "café au lait", "猫"), seed=1):
-    """Objects with the geometry that the format holds, and nothing else."""
-    whole = random_objects(seed, len(texts), quads=name == "florence2-ocr").resized(**SIZE)
-    column = "points" if name == "molmo" else "polygons" if name.startswith("florence2-") else "boxes"
-    return Objects(**{column: getattr(whole, column)}, texts=list(texts), **SIZE)
-
-
-def write(objects, name):
-    return to_text(objects, name, **limits(name))
-
-
-def places(objects):
-    if objects.polygons is not None:
-        return np.concatenate([np.zeros((0, 2)), *(ring for rings in objects.polygons for ring in rings)])
-    return objects.points if objects.boxes is None else objects.boxes
 
 
 def test_the_reference_outputs(shared):
@@ -50,6 +24,28 @@ def test_the_reference_outputs(shared):
         np.testing.assert_allclose(found.boxes, case["decoded_boxes"], atol=1e-3)
 
 
+def test_the_formulas_of_more_formats(shared):
+    declared = {name: name for name in NAMES} | {"ferret": FERRET, "shikra": SHIKRA, "deepseek-ocr": "deepseek-vl2"}
+    declared["cogvlm"] = Format("cogvlm", Phrases(group="[[{}]]", box="{},{},{},{}", join=";", digits=3))
+    cases = json.loads((shared / "golden/more_formats.json").read_text())
+    cases = [case for case in cases if case["format"] in declared]
+    assert len(cases) == 15
+    for case in cases:
+        name, size = declared[case["format"]], {"width": case["width"], "height": case["height"]}
+        found = from_text(case["text"], name, **size)
+        assert found.texts == [one["label"] or "" for one in case["objects"]]
+        for i, (one, decoded) in enumerate(zip(case["objects"], case["decoded"], strict=True)):
+            ours = (
+                found.boxes[i] if "box" in one else found.points[i] if "point" in one else found.polygons[i][0].ravel()
+            )
+            truncated = all(isinstance(value, int) for value in decoded)
+            np.testing.assert_allclose(np.floor(ours) if truncated else ours, decoded, atol=1e-3)
+        if case["check"] == "both":
+            key, column = next(p for p in (("box", "boxes"), ("point", "points"), ("quad", "polygons")) if p[0] in one)
+            values = [[np.reshape(one[key], (4, 2))] if key == "quad" else one[key] for one in case["objects"]]
+            assert to_text(Objects(**{column: values}, texts=found.texts, **size), name) == case["text"]
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -60,6 +56,10 @@ def test_the_reference_outputs(shared):
         ("qwen2.5-vl", '[{"bbox_2d": [101, 50, 423, 330], "label": "cat"}]'),
         ("qwen3-vl", '[{"bbox_2d": [156, 104, 656, 694], "label": "cat"}]'),
         ("gemini", '[{"box_2d": [104, 156, 694, 656], "label": "cat"}]'),
+        ("internvl", "<ref>cat</ref><box>[[156, 104, 656, 694]]</box>"),
+        ("deepseek-vl2", "<|ref|>cat<|/ref|><|det|>[[156, 104, 656, 693]]<|/det|>"),
+        ("rex-omni", "<|object_ref_start|>cat<|object_ref_end|><|box_start|><156><104><655><693><|box_end|>"),
+        ("glm-4.5v", "<|begin_of_box|>[[156,104,656,694]]<|end_of_box|>"),
     ],
 )
 def test_one_box_in_each_format(name, text):
@@ -71,7 +71,11 @@ def test_points():
     assert to_text(cats, "molmo") == '<points x1="15.6" y1="10.4" x2="65.6" y2="69.4" alt="cat">cat</points>'
     assert to_text(cats[1], "molmo") == '<point x="15.6" y="10.4" alt="cat">cat</point>'
     assert to_text(cats[1], "qwen3-vl") == '[{"point_2d": [156, 104], "label": "cat"}]'
-    for name in ("molmo", "qwen3-vl"):
+    assert (
+        to_text(cats.replace(points=[[640, 9], [2, 0]]), "molmo2")
+        == '<points coords="1 1 003 000 2 1000 019">cat</points>'
+    )
+    for name in ("molmo", "molmo2", "qwen3-vl"):
         np.testing.assert_allclose(read(to_text(cats[1], name), name).points, [[99.84, 49.92]])
 
 
@@ -81,7 +85,7 @@ def test_round_trip(name, seed):
     objects = sample(name, seed=seed)
     text = write(objects, name)
     found = read(text, name)
-    assert found.texts == objects.texts
+    assert found.texts == labels(name, objects.texts)
     assert np.abs(places(found) - places(objects)).max() <= (20 if name == "kosmos2" else 1)
     assert write(found, name) == text
 
@@ -152,19 +156,31 @@ def test_damage_raises_nothing_and_stays_in_the_image(name, data):
     assert ((found >= 0) & (found <= 640)).all()
 
 
-@pytest.mark.parametrize("name", NAMES)
+ESCAPING = {*JSON, "molmo", "molmo2"}
+LABELLED = set(NAMES) - {"glm-4.5v"}
+
+
+@pytest.mark.parametrize("name", sorted(LABELLED))
 @pytest.mark.parametrize(
-    "label", ["a ; b", "<loc0001>", "x<loc_1>", "</phrase>", "<|im_end|>", 'say "hi"', "{a: [1]}", "a\nb", "1 < 2 & 3"]
+    ("label", "held_by"),
+    [
+        *((label, LABELLED) for label in ('say "hi"', "{a: [1]}", "1 < 2 & 3", "7", "bat (animal)", "it's, or 4 x 4")),
+        *((label, ESCAPING) for label in ("<loc0001>", "x<loc_1>", "</phrase>", "<|im_end|>", "</think>", "a\nb")),
+        ("a ; b", LABELLED - {"paligemma"}),
+        ("01 23 45 67", LABELLED - {"paligemma", "florence2", "florence2-polygons"}),
+        ("bolt (8, 40)", LABELLED),
+        (" a", ESCAPING - {"molmo2"}),
+    ],
 )
-def test_a_label_comes_back_or_is_refused(name, label):
-    objects = sample(name, [label, "cat"])
-    try:
+def test_a_label_comes_back_where_it_can_and_is_refused_elsewhere(name, label, held_by):
+    objects = sample(name, ["cat", label, "dog"])
+    if name in held_by:
         text = write(objects, name)
-    except ValueError as error:
-        assert name not in (*JSON, "molmo") and "cannot hold the label" in str(error)
-    else:
-        assert read(text, name).texts == [label, "cat"]
+        assert read(text, name).texts == ["cat", label, "dog"]
         assert "<|im_end|>" not in text
+    else:
+        with pytest.raises(ValueError, match="object 1: this format cannot hold the label"):
+            write(objects, name)
 
 
 def test_the_edge_is_a_token_that_exists():
@@ -215,13 +231,3 @@ def test_labels_need_names():
         to_text(dog, "paligemma")
     with pytest.raises(ValueError, match="paligemma"):
         to_text(dog, "pali")
-
-
-@given(
-    st.lists(st.sampled_from(["<loc0001><loc0002><loc0003><loc0004>", "<loc0009>", " a", " ; ", ";", "\n", "<eos>"]))
-)
-def test_paligemma_is_read_alike_with_and_without_its_shortcut(pieces):
-    text = "<loc0001><loc0002><loc0003><loc0004>" + "".join(pieces)
-    direct, scanned = (read(start + text, "paligemma", "skip") for start in ("", "<bos>"))
-    assert (direct.boxes.tolist(), direct.texts) == (scanned.boxes.tolist(), scanned.texts)
-    assert len(direct.problems) == len(scanned.problems)

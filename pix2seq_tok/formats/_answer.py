@@ -1,0 +1,47 @@
+"""What is the same in every syntax: which part of a reply is the answer, and what looks like coordinates."""
+
+import re
+
+_REASONING = re.compile(r"<(/?)(?:think|thinking|reason|reasoning)>")
+_CONTROL = re.compile(
+    r"</?(?:s|answer)>|<(?:pad|eos|bos|end_of_turn)>|<\|(?:im_end|endoftext|end_of_text|end|eot_id|user)\|>"
+    r"|<｜end▁of▁sentence｜>|```\w*"
+)
+CUT_TAG = re.compile(r"<[/|]?[\w|]{0,40}\Z")
+
+_NUMBER = r"(?<![\w.])-?(?:\d+(?:\.\d+)?|\.\d+)(?:px|%)?"
+_GAP = r"""[\s,;"']{1,40}"""
+_PAIR = rf"""[\[(<{{][\s"']{{0,40}}({_NUMBER}){_GAP}({_NUMBER})[\s"']{{0,40}}[\])>}}]"""
+_NAMED = rf"""(?<!\w)(?i:c?[xy]\d*|[xy]_?(?:min|max)|left|top|right|bottom)["']? ?[:=] ?["']?{_NUMBER}"""
+# One or two pairs in brackets; four numbers or more; numbers named as coordinates; a run of numbered tokens.
+GROUP = re.compile(
+    rf"{_PAIR}(?:,? ?{_PAIR})?|{_NUMBER}(?:{_GAP}{_NUMBER}){{3,}}|{_NAMED}(?:{_GAP}{_NAMED}){{1,3}}"
+    r"|(?:<\|?[A-Za-z_]{0,20}\d[\d.]*\|?> ?){2,}"
+)
+DIGIT = re.compile(r"\d")
+
+
+def answer_of(text: str) -> tuple[str, int | None]:
+    """The reply with line breaks in place of its reasoning, which keeps positions, and where unclosed reasoning starts.
+
+    A chat template may have written the opening tag, so a closing one is enough.
+    """
+    if "<" not in text:
+        return text, None
+    parts, end, opened = [], 0, None
+    for tag in _REASONING.finditer(text):
+        if tag[1]:
+            start = end if opened is None else opened
+            parts += text[end:start], "\n" * (tag.end() - start)
+            end, opened = tag.end(), None
+        elif opened is None:
+            opened = tag.start()
+    if end or opened is not None:
+        text = ("".join(parts) + text[end:opened]).ljust(len(text), "\n")
+    start = text.find("<answer>")
+    return "\n" * start + text[start:] if start > 0 else text, opened
+
+
+def without_control(text: str) -> str:
+    """Without the tokens that start and end an answer, and without code fences."""
+    return _CONTROL.sub("", text) if "<" in text or "`" in text else text

@@ -1,0 +1,102 @@
+"""The syntax of phrases: a label and its shapes, spelt by templates, with or without tags round each."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from .._base.checks import whole
+from . import _patterns as patterns
+from ._found import Found
+from ._numbers import Scale
+from ._phrase_scan import Reader
+from ._syntax import Item, Shape, Syntax, check_inherited, check_template, filled
+
+
+class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
+    """Templates, with `{}` for what goes in: a `label`, and then a `group` of its shapes.
+
+    A shape is a `box`, a `point`, or a polygon as one `vertex` after another; an empty template leaves that shape
+    or the label out. Neighbours with one label share a group where `join` says what stands between them.
+    `separator` stands between phrases, and `absent` in a group with no shape. Numbers have at least `digits`
+    digits. A box with two places counts cells row by row, one number a corner.
+    """
+
+    label: str = "{} "
+    group: str = "{}"
+    box: str = "[{}, {}, {}, {}]"
+    point: str = ""
+    vertex: str = ""
+    join: str | None = None
+    separator: str = ""
+    absent: str = ""
+    digits: int = 1
+
+    def __post_init__(self) -> None:
+        for name, places in {
+            "label": (0, 1),
+            "group": (1,),
+            "box": (0, 2, 4),
+            "point": (0, 2),
+            "vertex": (0, 2),
+        }.items():
+            check_template(name, getattr(self, name), *places)
+        whole("digits", self.digits, 1, 9)
+        if not self._shapes:
+            raise ValueError("Phrases needs a template for a box, a point or a vertex.")
+
+    @property
+    def _shapes(self) -> tuple[Shape, ...]:
+        templates: dict[Shape, str] = {"boxes": self.box, "points": self.point, "polygons": self.vertex}
+        return tuple(shape for shape, template in templates.items() if template)
+
+    @property
+    def _labelled(self) -> bool:
+        return bool(self.label)
+
+    @property
+    def _counts_cells(self) -> bool:
+        return self.box.count("{}") == 2
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self)
+
+    def _marks(self, text: str) -> bool:
+        return any(tag in text for tag in self._reader.tags)
+
+    def _read(self, text: str, found: Found) -> None:
+        self._reader.read(text, found)
+
+    def _write(self, items: list[Item], scale: Scale) -> str:
+        if self.label and not self._reader.label_tags:
+            check_inherited(items)
+        labelled = any(item.label for item in items)
+        phrases = []
+        for label, same in groupby(items, key=lambda item: item.label):
+            shapes = [self._shape(item.rings, scale) for item in same]
+            groups = shapes if self.join is None else [self.join.join(shapes)]
+            phrases += [filled(self.label, label) * labelled + filled(self.group, group) for group in groups]
+        return self.separator.join(phrases)
+
+    def _shape(self, rings: list[list[int]], scale: Scale) -> str:
+        if len(rings) > 1:
+            raise ValueError("This format has no mark between the parts of a polygon. Use florence2-polygons.")
+        (bins,) = rings
+        if len(bins) == 4 and self._counts_cells:
+            return filled(self.box, *(scale.spell(bins[i + 1] * scale.bins[0] + bins[i], self.digits) for i in (0, 2)))
+        template = {4: self.box, 2: self.point}.get(len(bins), self.vertex * (len(bins) // 2))
+        return filled(template, *(scale.spell(k, self.digits) for k in bins))
+
+    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+        pair = patterns.coordinates(scale, self.digits)
+        corners = (patterns.between(0, scale.bins[0] ** 2 - 1, self.digits),) * 2 if self._counts_cells else pair * 2
+        options = {
+            "boxes": patterns.around(self.box, *corners),
+            "points": patterns.around(self.point, *pair),
+            "polygons": f"({patterns.around(self.vertex, *pair)}){{3,}}",
+        }
+        group = patterns.either(options[shape] for shape in shapes)
+        group = patterns.around(self.group, group if self.join is None else patterns.several(group, self.join))
+        label = patterns.around(self.label, patterns.either(map(patterns.literal, labels))) if any(labels) else ""
+        return {"regex": f"({patterns.several(label + group, self.separator)})?"}
