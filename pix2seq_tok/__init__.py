@@ -3,24 +3,29 @@
 import importlib
 from typing import Any
 
-from . import _old_names, compat, metrics, presets
+from . import _old_names, columns, compat, metrics, presets
 from ._base.errors import DecodeError
+from .columns._annotations import Annotations
 from .columns._objects import Objects
-from .fields._fields import Box, Keypoints, Label, Marker, Point, Polygon, Text
+from .fields import Box, Field, Keypoints, Label, Marker, Point, Polygon, Polyline, RotatedBox, Text
 from .generation._processor import LogitsProcessor
 from .generation._scores import decode_scored
+from .grammar import Slot
 from .grammar._quantizer import Quantizer, dequantize, quantize
 from .grammar._vocab import Vocab
 from .metrics._round_trip import round_trip
 from .tokenizer._encoded import Encoded
+from .tokenizer._sharing import share_vocabulary
 from .tokenizer._tokenizer import Tokenizer
 from .training._noise import Noise
 from .training._targets import training_batch
 
 __all__ = [
+    "Annotations",
     "Box",
     "DecodeError",
     "Encoded",
+    "Field",
     "Keypoints",
     "Label",
     "LogitsProcessor",
@@ -29,10 +34,14 @@ __all__ = [
     "Objects",
     "Point",
     "Polygon",
+    "Polyline",
     "Quantizer",
+    "RotatedBox",
+    "Slot",
     "Text",
     "Tokenizer",
     "Vocab",
+    "columns",
     "compat",
     "decode_scored",
     "dequantize",
@@ -40,6 +49,7 @@ __all__ = [
     "presets",
     "quantize",
     "round_trip",
+    "share_vocabulary",
     "training_batch",
 ]
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ._base.checks import Ints, as_array, image_side, whole
 from ._base.errors import Errors
 from .columns._objects import Objects
-from .fields._fields import Point
+from .fields import Point
 from .grammar._quantizer import Quantizer
 from .tokenizer import _tokenizer as tokenizer
 

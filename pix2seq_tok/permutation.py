@@ -30,9 +30,9 @@ def from_polygons(objects: Objects, *, size: int = 192, seed: int | None = None)
     [1, 2, 0, 3]
     """
     size = whole("size", size, 3, _MOST)
-    if objects._rings is None and len(objects):
+    if objects.polygons is None and len(objects):
         raise ValueError("These objects have no polygons. Pass Objects(polygons=...).")
-    rings = objects._rings or Rings.of([], [])
+    rings = objects.column("polygons").values if len(objects) else Rings.of([], [])
     rings = simplified(rings._replace(object_bounds=rings.object_bounds[[0, -1]]), size)
     order = np.arange(count := len(rings.vertices))
     if seed is not None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ._base.text_codec import TextCodec
-from .fields._fields import Box, Field, Keypoints, Label, Point, Polygon, Text
+from .fields import Box, Field, Keypoints, Label, Point, Polygon, Text
 from .grammar._vocab import Vocab
 from .tokenizer._tokenizer import Tokenizer
 

@@ -35,7 +35,7 @@ class _Scenes(Annotations):
     def image(self, index: int) -> Image:
         import cv2
 
-        objects, chance = self[index], random.Random(f"{self.seed} paint {self._row(index)}")
+        objects, chance = self[index], random.Random(f"{self.seed} paint {self._origin(self._row(index))}")
         size = int(objects.width)
         # Painted large and then shrunk, so that edges fall between pixels where the annotations say.
         scale = max(1, min(4, 1024 // size))
@@ -78,7 +78,7 @@ def generate(
     result = _Scenes(
         columns={
             "boxes": rings.boxes(),
-            "_rings": rings,
+            "polygons": rings,
             "labels": labels,
             "keypoints": np.array([joints * size for _, _, joints in objects]).reshape(-1, len(_JOINTS), 2),
             "visibility": np.repeat(2 * (labels == _FIGURE)[:, None], len(_JOINTS), axis=1),

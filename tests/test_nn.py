@@ -42,6 +42,8 @@ def test_the_last_step_alone_equals_the_whole_sequence():
     assert embedding.logits(hidden, ids).shape == (1, 9, tok.vocab_size)
 
 
-def test_mixed_axis_orders_are_refused():
-    with pytest.raises(ValueError, match="x first in every field"):
-        TokenEmbedding(Tokenizer([Box("yxyx"), Point()], bins=9), 16)
+def test_each_field_may_have_its_own_order_of_axes():
+    embedding = TokenEmbedding(Tokenizer([Box("yxyx"), Point()], bins=9), 16)
+    torch.nn.init.zeros_(embedding.learned.weight)
+    on_y = embedding(torch.tensor([[9, 1, 2, 3, 4, 5, 6]]))[0, 1:, 8:].any(dim=1)
+    assert on_y.tolist() == [True, False, True, False, False, True]

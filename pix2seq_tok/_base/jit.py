@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -35,3 +37,25 @@ class kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = self._compiled(*args, **kwargs)
         return result
+
+
+class light_kernel(kernel[P, R]):
+    """A kernel that runs as plain Python for a program's first few objects, which are not worth seconds of compiling.
+
+    It must give the same result either way. Its first argument is the one that grows with the job.
+    """
+
+    budget = 2000  # values that may still be handled so
+    _depth = 0
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if light_kernel.budget > 0 and not light_kernel._depth:
+            light_kernel.budget -= max(getattr(args[0], "size", 1), 5)
+        if light_kernel.budget <= 0:
+            return self._compiled(*args)  # type: ignore[no-any-return]
+        light_kernel._depth += 1
+        try:
+            with np.errstate(over="ignore"):  # the seeds' hash wraps round on purpose
+                return self.plain(*args, **kwargs)
+        finally:
+            light_kernel._depth -= 1

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .checks import MAX_LENGTH, Bools, Ints, one_of, whole
-from .jit import kernel
+from .jit import light_kernel
 
 PadSide = Literal["right", "left"]
 PadLength = Literal["longest"] | int
@@ -48,7 +48,7 @@ class Padding:
         return _pad(flat, lengths, shape[1], self.left, fill)
 
 
-@kernel
+@light_kernel
 def _pad(flat: NDArray[Any], lengths: Ints, width: int, left: bool, fill: Any) -> tuple[NDArray[Any], Bools]:
     matrix = np.full((len(lengths), width), fill, flat.dtype)
     mask = np.zeros((len(lengths), width), np.bool_)

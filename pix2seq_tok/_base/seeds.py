@@ -10,19 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .checks import Floats, Ints, as_array
-from .jit import kernel
+from .jit import kernel, light_kernel
 
 Seeds = NDArray[np.uint64]
 
 # Each purpose has its own stream, so that turning one choice on never moves another.
-ORDER, TRUNCATION, FIRST_VERTEX, NOISE, CORRUPTION, MASKING, SECOND_TEXT, TEXT_DROPOUT = range(8)
+ORDER, TRUNCATION, FIRST_VERTEX, NOISE, CORRUPTION, MASKING, SECOND_TEXT, TEXT_DROPOUT, SPLIT = range(9)
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
 
 
-@kernel
+@light_kernel
 def draw(stream: Any, number: int) -> Any:
     """The stream's 64 bits at `number`. Drawn from a seed at a purpose, they name a stream."""
     z = stream + np.uint64(number + 1) * _STEP
@@ -31,20 +31,20 @@ def draw(stream: Any, number: int) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-@kernel
+@light_kernel
 def below(stream: Any, number: int, limit: int) -> int:
     """An integer in [0, limit), for a limit under 2**32."""
     result: Any = np.int64(((draw(stream, number) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
     return result  # type: ignore[no-any-return]
 
 
-@kernel
+@light_kernel
 def uniform(stream: Any, number: int) -> float:
     """A float in [0, 1)."""
     return float(draw(stream, number) >> np.uint64(11)) * 2.0**-53
 
 
-@kernel
+@light_kernel
 def shuffle(items: Ints, stream: Any) -> None:
     """Fisher-Yates, in place."""
     for i in range(1, len(items)):

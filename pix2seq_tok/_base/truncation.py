@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from .checks import Ints
-from .jit import kernel
+from .jit import light_kernel
 from .seeds import TRUNCATION, draw, shuffle
 
 HEAD, RANDOM, SHUFFLE = range(3)
 METHODS = {"head": HEAD, "random": RANDOM, "shuffle": SHUFFLE}
 
 
-@kernel
+@light_kernel
 def truncate(costs: Ints, max_items: int, budget: int, method: int, seed: Any) -> Ints:
     """The positions of the items to keep, given what each costs in tokens.
 

@@ -17,7 +17,7 @@ def task_for(name: str | Format, annotations: Annotations, wanted: Task | None) 
     """The geometry of the dataset that the format is to hold."""
     tasks: list[Task] = [shape for shape in get(name).shapes if shape != "quads"]
     if not tasks:  # a box is a quad too, for a dataset that has none
-        rings = annotations._columns.get("_rings")
+        rings = annotations._columns.get("polygons")
         tasks = ["polygons", "boxes"] if rings and (np.diff(rings.vertex_bounds) == 4).all() else ["boxes", "polygons"]
     if wanted and wanted not in tasks:
         raise ValueError(f"{name} holds {' or '.join(tasks)}, not {wanted}.")

@@ -1,47 +1,74 @@
 """The objects of one image, as columns."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from .._base.checks import Bools, Floats, Ints, as_array, image_side
+from .._base.checks import Floats, Ints, as_array, image_side
 from .._base.errors import Problem
+from . import _bare as bare
+from ._column import Column
+from ._crop import cropped
+from ._plain import MASK_CODES as MASK_CODES  # SHIM
 from ._rings import Rings
+from ._store import BUILT_IN, SECONDS, Schema, Store, built_in_schema, joined, schema_for, second_name, stored, taken
+from ._view import View
 
-# The attributes that hold one entry an object. Polygons are stored flat, as `_rings`.
-COLUMNS = ("boxes", "points", "keypoints", "visibility", "_rings", "labels", "texts", "scores", "mask_codes")
-MASK_CODES = 16
+if TYPE_CHECKING:
+    from ._batch import Batch
+
+T = TypeVar("T")
 
 
-class Objects:
+class _Attribute(Generic[T]):
+    """A built-in column, or None where the objects lack it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.shown = name, BUILT_IN[SECONDS.get(name, name)].shown
+
+    def __get__(self, objects: "Objects | None", owner: Any = None) -> T | None:
+        if objects is None or (values := objects._columns.get(self.name)) is None:
+            return None
+        shown: T = objects.__dict__.setdefault(self.name, self.shown(values))  # found there from now on
+        return shown
+
+
+class Objects(Store):
     """What one image holds. Coordinates are float pixels, x before y, with edges at 0 and `width`.
 
-    Each column is optional and is copied: `boxes` (N, 4) as corners, `points` (N, 2), `keypoints`
-    (N, K, 2) with `visibility` (N, K) where 0 marks a missing joint, `polygons[i]` a sequence of
-    (V, 2) rings, and one `labels`, `texts` and `scores` entry an object. `mask_codes` (N, 16) carries
-    PaliGemma's segmentation codes through `formats`, with -1 for an object that has none.
+    Each column is optional, is copied, and has one entry an object: `boxes` (N, 4) as corners; `points` (N, 2);
+    `keypoints` (N, K, 2) with `visibility` (N, K), where 0 marks a missing joint; `polygons[i]` and `holes[i]`,
+    sequences of (V, 2) rings; `rotated_boxes` (N, 5) as cx, cy, w, h and radians clockwise; `polylines[i]` (V, 2);
+    `labels`, `texts` and `scores`. `mask_codes` (N, 16) carries PaliGemma's segmentation codes through `formats`,
+    and `spans` (N, 2) says where in a model's answer each object stood.
+    Any other keyword takes a typed value from `columns`, and its attribute is the plain array.
 
-    >>> pets = Objects(boxes=[[0, 0, 4, 4], [2, 2, 9, 8]], labels=[0, 1], width=10, height=10)
-    >>> pets[pets.labels == 1].boxes.tolist()
-    [[2.0, 2.0, 9.0, 8.0]]
+    >>> from pix2seq_tok.columns import Categories
+    >>> pets = Objects(boxes=[[0, 0, 4, 4], [2, 2, 9, 8]], labels=[0, 1], colour=Categories([5, 3]), width=9, height=9)
+    >>> pets[pets.labels == 1].colour.tolist()
+    [3]
     """
 
     width: float
     height: float
-    boxes: Floats | None = None
-    points: Floats | None = None
-    keypoints: Floats | None = None
-    visibility: Ints | None = None
-    labels: Ints | None = None
-    texts: list[str] | None = None
-    scores: Floats | None = None
-    mask_codes: Ints | None = None
     problems: list[Problem]
-    _rings: Rings | None = None
     _count: int
+
+    boxes = _Attribute[Floats]()
+    points = _Attribute[Floats]()
+    keypoints = _Attribute[Floats]()
+    visibility = _Attribute[Ints]()
+    polygons = _Attribute[tuple[tuple[Floats, ...], ...]]()
+    holes = _Attribute[tuple[tuple[Floats, ...], ...]]()
+    rotated_boxes = _Attribute[Floats]()
+    polylines = _Attribute[tuple[Floats, ...]]()
+    labels = _Attribute[Ints]()
+    texts = _Attribute[list[str]]()
+    scores = _Attribute[Floats]()
+    mask_codes = _Attribute[Ints]()
+    spans = _Attribute[Ints]()
 
     def __init__(
         self,
@@ -57,54 +84,95 @@ class Objects:
         texts: Any = None,
         scores: Any = None,
         mask_codes: Any = None,
+        rotated_boxes: Any = None,
+        polylines: Any = None,
+        holes: Any = None,
+        spans: Any = None,
+        **columns: Column | None,
     ) -> None:
-        size = {"width": image_side("width", width), "height": image_side("height", height)}
-        columns: dict[str, Any] = {}
-        if boxes is not None:
-            columns["boxes"] = _numbers("boxes", boxes, ("N", 4))
-        if points is not None:
-            columns["points"] = _numbers("points", points, ("N", 2))
-        if keypoints is not None:
-            columns["keypoints"], columns["visibility"] = _joints(keypoints, visibility)
-        elif visibility is not None:
-            raise ValueError("visibility was given without keypoints. Pass both.")
-        if polygons is not None:
-            columns["_rings"] = polygons if isinstance(polygons, Rings) else Rings.parse(polygons)
-        if labels is not None:
-            columns["labels"] = _counting_numbers("labels", _numbers("labels", labels, ("N",)))
-        if texts is not None:
-            columns["texts"] = _texts(texts)
-        if scores is not None:
-            columns["scores"] = _numbers("scores", scores, ("N",))
-        if mask_codes is not None:
-            columns["mask_codes"] = _mask_codes(_numbers("mask_codes", mask_codes, ("N", MASK_CODES)))
-        self.__dict__.update(columns, **size, _count=_common_length(columns), problems=[])
-        check_values(self)
+        width, height = image_side("width", width), image_side("height", height)
+        given = (boxes, points, keypoints, polygons, rotated_boxes, polylines, labels, texts, scores, mask_codes, spans)
+        seconds = {} if visibility is None and holes is None else _seconds(locals())
+        typed = {}
+        for name, values in zip(BUILT_IN, given, strict=False):
+            if values is not None:
+                typed[name] = _built_in(name, values, seconds.get(name))
+        for name, column in columns.items():
+            if column is not None:
+                typed[name] = _further(name, column)
+        self._set(width, height, _common_length(typed), *stored(typed))
 
-    @cached_property
-    def polygons(self) -> tuple[tuple[Floats, ...], ...] | None:
-        return None if self._rings is None else self._rings.nested()
+    def _set(self, width: float, height: float, count: int, schema: Schema, columns: dict[str, Any]) -> None:
+        self.__dict__.update(width=width, height=height, _count=count, _schema=schema, _columns=columns, problems=[])
+
+    @staticmethod
+    def batch(*, width: Any, height: Any, **columns: Any) -> "Batch":
+        """The objects of many images at once, stored flat: the quickest way from arrays to `encode_batch`.
+
+        Each column has one entry an image, and so may `width` and `height`. The result is a sequence of `Objects`.
+
+        >>> Objects.batch(points=[np.ones((2, 2)), np.ones((3, 2))], width=[9, 7], height=9)
+        Batch(2 images, 5 objects with points)
+        """
+        from ._batch import from_columns
+
+        return from_columns(width, height, columns)
+
+    @staticmethod
+    def concat(parts: Iterable["Objects"]) -> "Objects":
+        """The objects of one image, given in parts of the same size and columns."""
+        parts = list(parts)
+        if not parts or not all(isinstance(part, Objects) for part in parts):
+            raise ValueError("concat takes a list of one or more Objects.")
+        if len(sizes := dict.fromkeys((part.width, part.height) for part in parts)) > 1:
+            listed = " and ".join(f"{width:g}x{height:g}" for width, height in list(sizes)[:2])
+            raise ValueError(f"These objects are for {listed}. Put them in one image first, with moved or resized.")
+        result = parts[0]._with(joined(parts, [len(part) for part in parts], "part"))[:]
+        result.problems[:] = [problem for part in parts for problem in part.problems]
+        return result
 
     def replace(self, **changes: Any) -> "Objects":
-        """A copy with other columns or another size. Coordinates are not rescaled: see `resized`."""
-        columns = {_public(name): column for name, column in columns_of(self[:]).items()}
-        if "keypoints" in changes and changes["keypoints"] is None:
-            columns.pop("visibility", None)
-        result = Objects(**{"width": self.width, "height": self.height, **columns, **changes})
+        """A copy with other columns or another size; None drops a column. Coordinates are not rescaled."""
+        own = self[:]
+        arguments = {name: own._columns[name] for name in [*BUILT_IN, *SECONDS] if name in own._columns}
+        for second, name in SECONDS.items():
+            if name in changes and (changes[name] is None or isinstance(changes[name], Column)):
+                arguments.pop(second, None)
+        for name, kind in self._schema.items():
+            if name not in BUILT_IN:
+                new = changes.pop(name, own.column(name))
+                arguments[name] = new if new is None or isinstance(new, Column) else kind(new, name=name)
+        result = Objects(**{"width": self.width, "height": self.height, **arguments, **changes})
         result.problems.extend(self.problems)
         return result
 
+    def moved(self, matrix: Any, *, width: float, height: float) -> "Objects":
+        """The objects after a 3x3 map of (x, y, 1), in an image of this size. None is cut or dropped: see `clipped`.
+
+        Vertices and joints keep their numbers. `Augment` also swaps left and right in a mirror.
+        """
+        matrix = as_array(matrix).astype(np.float64)
+        if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not np.linalg.det(matrix):
+            raise ValueError(f"matrix must be 3x3, finite and invertible, got {matrix.tolist()!r:.120}.")
+        moved = {name: column.moved(matrix) for name, column in self.geometry().items()}
+        return self._with(self._typed() | moved).replace(width=width, height=height)
+
     def resized(self, *, width: float, height: float) -> "Objects":
         """The same objects in the image stretched to another size."""
-        size = np.array([image_side("width", width), image_side("height", height)])
-        scale = size / (self.width, self.height)
-        changes: dict[str, Any] = {}
-        for name in ("boxes", "points", "keypoints"):
-            if (column := getattr(self, name)) is not None:
-                changes[name] = (column.reshape(-1, 2) * scale).reshape(column.shape)
-        if self._rings is not None:
-            changes["polygons"] = self._rings._replace(vertices=self._rings.vertices * scale)
-        return self.replace(width=width, height=height, **changes)
+        scales = image_side("width", width) / self.width, image_side("height", height) / self.height
+        return self.moved(np.diag([*scales, 1]), width=width, height=height)
+
+    def clipped(self) -> "Objects":
+        """The objects cut to the image as a crop cuts them, without those that are wholly outside it."""
+        typed, kept = cropped(self, View((self.width, self.height)), 0.0)
+        return self._with(typed)[kept]
+
+    def _with(self, typed: Mapping[str, Column], size: tuple[float, float] | None = None) -> "Objects":
+        """These objects with other sound columns, which are not copied."""
+        result, count = object.__new__(Objects), len(next(iter(typed.values()), ()))
+        result._set(*(size or (self.width, self.height)), count, *stored(typed))
+        result.problems.extend(self.problems)
+        return result
 
     def __len__(self) -> int:
         return self._count
@@ -114,177 +182,125 @@ class Objects:
         if not isinstance(key, slice):
             key = as_array(key)
             key = key if key.size else key.astype(np.int64)
-        chosen = np.arange(self._count)[key].reshape(-1)
-        columns = {name: _take(column, chosen) for name, column in columns_of(self).items()}
-        result = unchecked(self.width, self.height, len(chosen), columns)
+        chosen, result = np.arange(self._count)[key].reshape(-1), object.__new__(Objects)
+        result._set(self.width, self.height, len(chosen), self._schema, taken(self._columns, chosen))
         result.problems.extend(self.problems)
         return result
 
     def __iter__(self) -> Iterator["Objects"]:
-        columns = columns_of(self[:])
         sides = [self.width] * self._count, [self.height] * self._count
-        return iter(split(columns, list(range(self._count + 1)), *sides))
+        return iter(split(self._schema, self[:]._columns, range(self._count + 1), *sides))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Objects):
             return NotImplemented
-        ours, theirs = columns_of(self), columns_of(other)
-        return (
-            (self.width, self.height, ours.keys()) == (other.width, other.height, theirs.keys())
-            and all(_equal(ours[name], theirs[name]) for name in ours)
-        )  # fmt: skip
+        ours, theirs = (
+            {n: v for n, v in o._columns.items() if not BUILT_IN.get(n, Column)._incidental} for o in (self, other)
+        )
+        return (self.width, self.height, ours.keys()) == (other.width, other.height, theirs.keys()) and all(
+            bare.equal(ours[name], theirs[name]) for name in ours
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        for own, kind in self.__dict__.get("_schema", {}).items():
+            if name in (own, second_name(own, kind)) and name in self._columns:
+                return kind.shown(self._columns[name])
+        raise AttributeError(f"These Objects have no column or attribute {name!r}.")
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"Objects is frozen. Use objects.replace({name}=...) for a changed copy.")
 
     def __getstate__(self) -> dict[str, Any]:
         # The cached rings are views, and would come back as copies that the tokenizer does not read.
-        return {name: value for name, value in self.__dict__.items() if name != "polygons"}
+        return {name: value for name, value in self.__dict__.items() if name not in self._columns}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_schema" not in state:  # the first release kept each column as an attribute
+            columns = {name: state.pop(name) for name in [*BUILT_IN, *SECONDS, "_rings"] if name in state}
+            state["_schema"], state["_columns"] = schema_for(columns)
+        self.__dict__.update(state)
 
     def __repr__(self) -> str:
         head = f"Objects({self._count} in {self.width:g}x{self.height:g}"
-        lines = [f"  {_public(name)}: {_summary(column)}" for name, column in columns_of(self).items()]
+        lines = [f"  {name}: {bare.summary(values)}" for name, values in self._columns.items()]
         lines += [f"  problem: {problem}" for problem in self.problems[:3]]
         lines += [f"  and {len(self.problems) - 3} more problems"] * (len(self.problems) > 3)
         return "\n".join([head, *lines]) + ")"
 
+    @property
+    def _rings(self) -> Rings | None:  # SHIM
+        return self._columns.get("polygons")
 
-def columns_of(objects: Objects) -> dict[str, Any]:
-    present = objects.__dict__
-    return {name: present[name] for name in COLUMNS if name in present}
+
+def columns_of(objects: Objects) -> dict[str, Any]:  # SHIM
+    return {"_rings" if n == "polygons" else n: v for n, v in objects._columns.items() if n in BUILT_IN or n in SECONDS}
 
 
 def unchecked(width: float, height: float, count: int, columns: Mapping[str, Any]) -> Objects:
-    """Wrap columns that are known to be sound, without copying them."""
-    objects = object.__new__(Objects)
-    objects.__dict__.update(columns, width=width, height=height, _count=count, problems=[])
+    """Objects of columns that are known to be sound, with no copy: bare under a built-in name, or else typed."""
+    objects, schema = object.__new__(Objects), built_in_schema(tuple(columns))
+    objects._set(width, height, count, *((schema, dict(columns)) if schema else schema_for(columns)))
     return objects
 
 
-def split(columns: Mapping[str, Any], bounds: list[int], widths: list[float], heights: list[float]) -> list[Objects]:
+def split(
+    schema: Schema, columns: Mapping[str, Any], bounds: Sequence[int], widths: list[float], heights: list[float]
+) -> list[Objects]:
     """Cut sound columns into one `Objects` a row. Column by column, because this bounds decoding speed."""
     spans = list(pairwise(bounds))
-    rows = [object.__new__(Objects) for _ in spans]
-    states = [row.__dict__ for row in rows]
-    for state, (start, stop), width, height in zip(states, spans, widths, heights, strict=True):
-        state["width"], state["height"] = width, height
-        state["_count"], state["problems"] = stop - start, []
-    for name, column in columns.items():
-        for state, (start, stop) in zip(states, spans, strict=True):
-            state[name] = column.span(start, stop) if name == "_rings" else column[start:stop]
+    rows, stores = [object.__new__(Objects) for _ in spans], [{} for _ in spans]  # type: ignore[var-annotated]
+    for row, store, (start, stop), width, height in zip(rows, stores, spans, widths, heights, strict=True):
+        state = row.__dict__
+        state["width"], state["height"], state["problems"] = width, height, []
+        state["_count"], state["_schema"], state["_columns"] = stop - start, schema, store
+    for name, values in columns.items():
+        cut = [values.span(a, b) for a, b in spans] if isinstance(values, Rings) else [values[a:b] for a, b in spans]
+        for store, part in zip(stores, cut, strict=True):
+            store[name] = part
     return rows
 
 
 def check_values(objects: Objects) -> None:
-    """Refuse what cannot be a token: NaN, infinity and inverted boxes."""
-    for name in ("boxes", "points", "keypoints", "scores"):
-        column = getattr(objects, name)
-        if column is not None and not np.isfinite(column).all():
-            raise _not_finite(name, _first(~np.isfinite(column)))
-    rings = objects._rings
-    if rings is not None and not np.isfinite(rings.vertices).all():
-        vertex = _first(~np.isfinite(rings.vertices))
-        raise _not_finite("polygons", int(np.searchsorted(rings.vertex_bounds, vertex, "right")) - 1)
-    boxes = objects.boxes
-    if boxes is not None and (inverted := boxes[:, 2:] < boxes[:, :2]).any():
-        i = _first(inverted)
-        raise ValueError(
-            f"object {i}: the box {boxes[i].tolist()} is inverted. Boxes are corners [x1, y1, x2, y2] with "
-            "x1 <= x2 and y1 <= y2: if yours are [x, y, w, h], add x and y to the last two."
+    """Refuse values that were changed in place, after they had been checked, into what cannot be."""
+    for name, column in objects._typed().items():
+        column.check(name)
+
+
+def _seconds(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    for second, name in SECONDS.items():
+        if arguments[second] is not None and arguments[name] is None:
+            raise ValueError(f"{second} was given without {name}. Pass both.")
+    return {name: arguments[second] for second, name in SECONDS.items()}
+
+
+def _built_in(name: str, values: Any, second: Any) -> Column:
+    kind: Any = BUILT_IN[name]
+    if isinstance(values, Column):
+        if type(values) is not kind:
+            raise ValueError(f"{name} are {kind.__name__}, got {type(values).__name__}. Give that column another name.")
+        values, second = values.values, values.second if second is None else second
+    return kind(values, name=name) if second is None else kind(values, second, name=name)  # type: ignore[no-any-return]
+
+
+def _further(name: str, column: Any) -> Column:
+    if not isinstance(column, Column):
+        raise UnknownColumn(
+            f"Objects has no column {name!r}. It has {', '.join([*BUILT_IN, *SECONDS])}. A further one needs a type, "
+            f"as in {name}=columns.Categories([...])."
         )
+    if hasattr(Objects, name) or name == "problems" or name.startswith("_"):
+        raise ValueError(f"A column cannot be called {name!r}: Objects uses that name. Choose another.")
+    column.check(name)
+    return column.take(np.arange(len(column)))
 
 
-def _first(faults: Bools) -> int:
-    return int(np.argwhere(faults)[0, 0])
+class UnknownColumn(TypeError, ValueError):
+    """A TypeError, as for any unknown keyword, and a ValueError, as for any other bad input."""
 
 
-def _not_finite(name: str, number: int) -> ValueError:
-    remedy = "Give a missing joint visibility 0." if name == "keypoints" else "Mend or remove the object."
-    return ValueError(f"object {number}: {name} holds NaN or infinity. {remedy}")
-
-
-def _numbers(name: str, values: Any, shape: tuple[int | str, ...]) -> Floats:
-    wanted = f"({', '.join(map(str, shape))})"
-    try:
-        array = as_array(values).astype(np.float64, order="C")
-    except (TypeError, ValueError):
-        remedy = " Class names go in texts=." if name == "labels" else ""
-        raise ValueError(f"{name} must be numbers of shape {wanted}, got {values!r:.60}.{remedy}") from None
-    if array.shape == (0,):
-        return array.reshape([size if isinstance(size, int) else 0 for size in shape])
-    if array.ndim != len(shape) or (isinstance(shape[-1], int) and array.shape[-1] != shape[-1]):
-        raise ValueError(f"{name} must have shape {wanted}, one row an object; got {array.shape}.")
-    return array
-
-
-def _counting_numbers(name: str, array: Floats) -> Ints:
-    sound = (array >= 0) & (array < 2**53) & (array == np.floor(array))
-    if not sound.all():
-        i = _first(~sound)
-        raise ValueError(f"object {i}: {name} must be whole numbers from 0, got {array[i]}. Map them to such.")
-    return array.astype(np.int64)
-
-
-def _mask_codes(codes: Floats) -> Ints:
-    sound = np.isin(codes, np.arange(128)).all(axis=1) | (codes == -1).all(axis=1)
-    if not sound.all():
-        raise ValueError(f"object {_first(~sound)}: mask_codes must be whole numbers from 0 to 127, or all -1.")
-    return codes.astype(np.int64)
-
-
-def _joints(keypoints: Any, visibility: Any) -> tuple[Floats, Ints]:
-    joints = _numbers("keypoints", keypoints, ("N", "K", 2))
-    if visibility is None or not len(joints) + len(visibility):
-        return joints, np.full(joints.shape[:2], 2, np.int64)
-    flags = _counting_numbers("visibility", _numbers("visibility", visibility, ("N", "K")))
-    if flags.shape != joints.shape[:2]:
-        raise ValueError(f"visibility has shape {flags.shape} but keypoints {joints.shape}. Give one flag a joint.")
-    joints[(flags == 0)[..., None] & ~np.isfinite(joints)] = 0
-    return joints, flags
-
-
-def _texts(texts: Any) -> list[str]:
-    if isinstance(texts, str):
-        raise ValueError("texts must hold one string an object. For one object, pass [text].")
-    for i, text in enumerate(result := list(texts)):
-        if not isinstance(text, str):
-            raise ValueError(f"object {i}: texts must be strings, got {text!r}. Class numbers go in labels=.")
-    return [str(text) for text in result]
-
-
-def _common_length(columns: Mapping[str, Any]) -> int:
-    lengths = {
-        _public(name): len(column.object_bounds) - 1 if isinstance(column, Rings) else len(column)
-        for name, column in columns.items()
-    }
-    if len(set(lengths.values())) > 1:
-        listed = ", ".join(f"{length} {name}" for name, length in lengths.items())
+def _common_length(typed: Mapping[str, Column]) -> int:
+    lengths = [bare.count(column.values) for column in typed.values()]
+    if len(lengths) > 1 and len(set(lengths)) > 1:
+        listed = ", ".join(f"{length} {name}" for name, length in zip(typed, lengths, strict=True))
         raise ValueError(f"The columns differ in length: {listed}. Give each column one entry an object.")
-    return next(iter(lengths.values()), 0)
-
-
-def _public(name: str) -> str:
-    return "polygons" if name == "_rings" else name
-
-
-def _take(column: Any, chosen: Ints) -> Any:
-    if isinstance(column, list):
-        return [column[i] for i in chosen]
-    return column.take(chosen) if isinstance(column, Rings) else column[chosen]
-
-
-def _equal(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, Rings):
-        return all(map(np.array_equal, ours, theirs))
-    if isinstance(ours, list):
-        return bool(ours == theirs)
-    return np.array_equal(ours, theirs) or not len(ours) + len(theirs)
-
-
-def _summary(column: Any) -> str:
-    if isinstance(column, Rings):
-        return f"{len(column.ring_bounds) - 1} rings, {len(column.vertices)} vertices"
-    if isinstance(column, np.ndarray) and column.ndim > 1 and column[:1].size > 4:
-        return f"shape {column.shape}"
-    first = column[:4] if isinstance(column, list) else column[:4].round(2).tolist()
-    return str(first) if len(column) <= 4 else f"{str(first)[:-1]}, ...]"
+    return lengths[0] if lengths else 0

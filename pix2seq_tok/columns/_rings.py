@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import ragged
-from .._base.checks import Floats, Ints, as_array
+from .._base.checks import Bools, Floats, Ints, as_array
 
 
 class Rings(NamedTuple):
+    """How polygons and polylines are stored: all vertices end to end, with offsets."""
+
     vertices: Floats  # (V, 2)
     ring_bounds: Ints  # ring r is vertices[ring_bounds[r]:ring_bounds[r + 1]]
     object_bounds: Ints  # object i has the rings object_bounds[i]:object_bounds[i + 1]
@@ -42,6 +44,11 @@ class Rings(NamedTuple):
     def vertex_bounds(self) -> Ints:
         """Where each object's vertices start."""
         return self.ring_bounds[self.object_bounds]
+
+    def check(self, name: str) -> None:
+        if not (sound := np.isfinite(self.vertices)).all():
+            number = np.searchsorted(self.vertex_bounds, sound.all(axis=1).argmin(), "right") - 1
+            raise ValueError(f"object {number}: {name} holds NaN or infinity. Mend or remove the object.")
 
     def nested(self) -> tuple[tuple[Floats, ...], ...]:
         rings = [self.vertices[a:b] for a, b in pairwise(self.ring_bounds.tolist())]
@@ -82,6 +89,30 @@ class Rings(NamedTuple):
         boxes[filled, :2] = np.minimum.reduceat(self.vertices, bounds[:-1][filled])
         boxes[filled, 2:] = np.maximum.reduceat(self.vertices, bounds[:-1][filled])
         return boxes
+
+    def top_vertices(self) -> Floats:
+        """Each object's highest vertex; zeros for one without rings."""
+        bounds, tops = self.vertex_bounds, np.zeros((len(self.object_bounds) - 1, 2))
+        filled = bounds[1:] > bounds[:-1]
+        tops[filled] = self.vertices[np.lexsort((self.vertices[:, 1], ragged.owners(bounds)))[bounds[:-1][filled]]]
+        return tops
+
+    def regrouped(self, rings: Ints, owners: Ints, count: int) -> "Rings":
+        """The chosen rings, as those of `count` objects. `owners` says whose each is, and does not fall."""
+        vertices, ring_bounds = ragged.take(self.ring_bounds, rings)
+        return Rings(self.vertices.take(vertices, axis=0), ring_bounds, np.searchsorted(owners, np.arange(count + 1)))
+
+    def beside(self, other: "Rings") -> tuple["Rings", Bools]:
+        """Each object's rings followed by its rings in `other`, and which of the result's are the other's."""
+        owners = np.concatenate([ragged.owners(self.object_bounds), ragged.owners(other.object_bounds)])
+        order, count = np.argsort(owners, kind="stable"), len(self.object_bounds) - 1
+        return Rings.join([self, other]).regrouped(order, owners[order], count), order >= self.object_bounds[-1]
+
+    def only(self, kept: Bools) -> "Rings":
+        """The same objects, with these of the rings."""
+        return self.regrouped(
+            np.flatnonzero(kept), ragged.owners(self.object_bounds)[kept], len(self.object_bounds) - 1
+        )
 
     def rewound(self, first: Ints | int, direction: Ints | int) -> "Rings":
         """Start each ring at its vertex `first`, and walk it forwards (1) or backwards (-1)."""

@@ -7,6 +7,7 @@ import shapely
 
 from .._base import ragged
 from ._rings import Rings
+from ._view import NO_AREA
 
 
 def ring_shapes(rings: Rings) -> Any:
@@ -19,11 +20,34 @@ def ring_shapes(rings: Rings) -> Any:
     return shapes
 
 
-def object_shapes(rings: Rings) -> Any:
-    """One shape an object: the union of its rings."""
+def object_shapes(rings: Rings, holes: Rings | None = None) -> Any:
+    """One shape an object: the union of its rings, each without the holes of which it is the smallest container."""
     parts, bounds = ring_shapes(rings), rings.object_bounds
-    shapes = np.empty(len(bounds) - 1, object)
-    for i in range(len(shapes)):
-        own = parts[bounds[i] : bounds[i + 1]]
-        shapes[i] = own[0] if len(own) == 1 else shapely.union_all(own)
+    if holes is not None:
+        whole, areas = parts.copy(), shapely.area(parts)
+        for hole, i in zip(ring_shapes(holes), ragged.owners(holes.object_bounds), strict=True):
+            own = np.arange(bounds[i], bounds[i + 1])
+            if len(own) > 1:  # after rounding, a hole may reach a little outside its ring
+                held = shapely.area(shapely.intersection(whole[own], hole))
+                own = own[(held >= 0.9 * held.max()) & (areas[own] >= min(hole.area, areas[own].max()))]
+            for ring in own[np.argsort(areas[own])[:1]]:
+                parts[ring] = shapely.difference(parts[ring], hole)
+    shapes = np.full(len(bounds) - 1, shapely.Polygon())
+    counts = np.diff(bounds)
+    shapes[counts == 1] = parts[bounds[:-1][counts == 1]]
+    for i in np.flatnonzero(counts > 1):
+        shapes[i] = shapely.union_all(parts[bounds[i] : bounds[i + 1]])
     return shapes
+
+
+def rings_of(shapes: Any) -> tuple[Rings, Rings]:
+    """The outlines and the holes of any shapes."""
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    parts, inner = shapely.get_parts(parts, return_index=True)  # a collection may hold multipolygons
+    solid = shapely.area(parts) > NO_AREA
+    loops, part_of = shapely.get_rings(parts[solid], return_index=True)
+    bounds, owners = ragged.offsets(shapely.get_num_coordinates(loops)), owners[inner][solid][part_of]
+    vertices = np.delete(shapely.get_coordinates(loops), bounds[1:] - 1, axis=0)
+    both = Rings(vertices, bounds - np.arange(len(bounds)), np.searchsorted(owners, np.arange(len(shapes) + 1)))
+    is_outline = np.diff(part_of, prepend=-1) > 0
+    return both.only(is_outline), both.only(~is_outline)

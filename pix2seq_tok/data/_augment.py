@@ -1,18 +1,16 @@
 """Augmentation that keeps the geometry exact."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._base.checks import Ints, as_array, whole
+from .._base.checks import as_array, whole
 from .._base.images import as_rgb
 from .._base.seeds import as_seeds
-from ..columns._extent import extents
-from ..columns._objects import Objects, columns_of
-from ._follow import Polygons, backwards, forwards
-from ._path import Path
+from ..columns import Geometry, View
+from ..columns._crop import cropped
+from ..columns._objects import Objects
 from ._pipeline import Pipeline
 
 
@@ -45,9 +43,11 @@ class Augment:
 
     def __call__(self, image: Any, objects: Objects, *, seed: int) -> tuple[Any, Objects]:
         """The augmented image and objects, as a function of the arguments alone, which stay unchanged."""
-        return self._apply(image, objects, seed, keep_polygons=True)
+        return self._apply(image, objects, seed, ())
 
-    def _apply(self, image: Any, objects: Objects, seed: int, *, keep_polygons: bool) -> tuple[Any, Objects]:
+    def _apply(self, image: Any, objects: Objects, seed: int, dropped: Collection[str]) -> tuple[Any, Objects]:
+        if not isinstance(objects, Objects):
+            raise ValueError(f"Expected Objects, got {type(objects).__name__}. Wrap it: Objects(boxes=..., ...).")
         pixels = image if isinstance(image, np.ndarray) and image.dtype in (np.uint8, np.float32) else as_rgb(image)
         height, width = pixels.shape[:2]
         if (objects.width, objects.height) != (width, height):
@@ -58,40 +58,29 @@ class Augment:
                     f"height={height})."
                 )
             objects = objects.replace(width=width, height=height)
-        boxes = extents(columns_of(objects)) if self._pipeline.reads_boxes else None
-        result, path = self._pipeline.run(pixels, boxes, int(as_seeds([seed], 1)[0]))
+        boxes = objects.extents() if self._pipeline.reads_boxes else None
+        result, view = self._pipeline.run(pixels, boxes, int(as_seeds([seed], 1)[0]))
         if isinstance(result, np.ndarray) and np.may_share_memory(result, pixels):
             result = result.copy()
-        polygons: Polygons = ("clipped" if self.clip_polygons else "whole") if keep_polygons else "dropped"
-        return result, forwards(objects, path, self._swap(objects, path), self.min_visibility, polygons)
+        typed, kept = cropped(objects, view, self.min_visibility, () if self.clip_polygons else ("polygons",), dropped)
+        typed.pop("mask_codes", None)  # they describe the box's old pixels
+        return result, objects._with(self._unmirrored(typed, view), view.size)[kept]
 
     def restore(self, predictions: Objects, *, width: float, height: float, seed: int | None = None) -> Objects:
         """Objects found in the augmented image, in the pixels of the original of this size.
 
         Resizing and letterboxing need no `seed`; random transforms need the one that they were called with.
-        The predictions may have been decoded at any size, such as 1 by 1.
+        The predictions may have been decoded at any size, such as 1 by 1; rotated boxes only at their image's aspect.
         """
         if self._pipeline.reads_boxes or (seed is None and not self._pipeline.repeatable):
             raise ValueError("These transforms are random. Pass the seed that was used, and use no box-aware crop.")
         blank = np.zeros((whole("height", round(height), 1), whole("width", round(width), 1), 3), np.uint8)
-        _, path = self._pipeline.run(blank, None, int(as_seeds([seed or 0], 1)[0]))
-        shown = predictions.resized(width=path.size[0], height=path.size[1])
-        restored = backwards(shown, path, self._swap(shown, path))
-        return restored if path.source == (width, height) else restored.replace(width=width, height=height)
+        _, view = self._pipeline.run(blank, None, int(as_seeds([seed or 0], 1)[0]))
+        shown, inverse = predictions.resized(width=view.size[0], height=view.size[1]), np.linalg.inv(view.matrix)
+        back = {name: column.moved(inverse).clamped(*view.source) for name, column in shown.geometry().items()}
+        return shown._with(self._unmirrored(shown._typed() | back, view)).replace(width=width, height=height)
 
-    def _swap(self, objects: Objects, path: Path) -> Ints | None:
-        if objects.keypoints is None or not len(objects) or not path.mirrored:
-            return None
-        if self.flip_pairs is None:
-            warnings.warn(
-                "The image was mirrored, but left and right joints were not swapped. Pass Augment(flip_pairs=...), "
-                "or flip_pairs=[] if the skeleton has no sides.",
-                stacklevel=3,
-            )
-            return None
-        swap = np.arange(objects.keypoints.shape[1])
-        for left, right in self.flip_pairs:
-            if max(left, right) >= len(swap):
-                raise ValueError(f"flip_pairs names joint {max(left, right)}, but the objects have {len(swap)} joints.")
-            swap[left], swap[right] = right, left
-        return swap
+    def _unmirrored(self, typed: dict[str, Any], view: View) -> dict[str, Any]:
+        if not view.mirrored:
+            return typed
+        return {name: c.mirrored(self.flip_pairs) if isinstance(c, Geometry) else c for name, c in typed.items()}

@@ -8,14 +8,16 @@ import yaml
 
 from .._base.files import PathLike
 from ..columns._annotations import Annotations
-from ..fields._fields import AnyField
+from ..fields._field import field_from
 from ..grammar._quantizer import Quantizer
 from ..grammar._vocab import Vocab
 from ..tokenizer._tokenizer import Tokenizer
 from ..training._noise import Noise
+from ..training._targets import TrainingOptions
 from ._albumentations import A
 from ._augment import Augment
-from ._dataset import SequenceOptions, TokenDataset
+from ._dataset import TokenDataset
+from ._yaml import load_yaml
 
 _Transforms = list[str | dict[str, dict[str, Any] | None]]
 
@@ -46,7 +48,9 @@ class Config:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         try:
-            document = yaml.safe_load(self.path.read_text(encoding="utf-8-sig"))
+            document = load_yaml(self.path)
+            if isinstance(document, dict):  # a section whose lines are all commented out is null
+                document = {key: value for key, value in document.items() if value is not None}
             self._file = file = msgspec.convert(document, _File, strict=False)
             self._options = _options(file.sequence)
             settings: dict[str, Any] = {"min_visibility": file.min_visibility, "flip_pairs": file.flip_pairs}
@@ -63,12 +67,12 @@ class Config:
             return Tokenizer.load(self.path.parent / declared)
         joints = {"count": len(annotations.skeleton.names)} if annotations.skeleton else {}
         layout = [{**joints, **field} if field.get("field") == "keypoints" else field for field in declared.layout]
-        labelled = any(field.get("field") == "label" for field in layout)
+        labelled = any(field.get("field") == "label" and field.get("column", "labels") == "labels" for field in layout)
         arguments = msgspec.structs.asdict(declared)
         if declared.num_classes is None:
             arguments["num_classes"] = len(annotations.class_names) if labelled else 0
         try:
-            return Tokenizer(**{**arguments, "layout": msgspec.convert(layout, list[AnyField])})
+            return Tokenizer(**{**arguments, "layout": [field_from(field, strict=False) for field in layout]})
         except ValueError as error:
             raise ValueError(f"{self.path}: tokenizer: {error}") from None
 
@@ -80,10 +84,10 @@ class Config:
 
 def _options(written: dict[str, Any]) -> Any:
     noise = written.get("noise")
-    for name, keys, known in (("sequence", written, SequenceOptions), ("noise", noise or {}, Noise)):
+    for name, keys, known in (("sequence", written, TrainingOptions), ("noise", noise or {}, Noise)):
         if unknown := set(keys) - set(known.__annotations__):
             raise ValueError(f"{name} has no key {min(unknown)!r}. It has: {', '.join(known.__annotations__)}.")
-    return msgspec.convert(written, SequenceOptions, strict=False)
+    return msgspec.convert(written, TrainingOptions, strict=False)
 
 
 def _build(written: _Transforms) -> list[Any]:
@@ -94,8 +98,8 @@ def _build(written: _Transforms) -> list[Any]:
             if not isinstance(kind, type) or not issubclass(kind, A.BasicTransform | A.BaseCompose):
                 raise ValueError(f"albumentations has no transform {name!r}.")
             if issubclass(kind, A.BaseCompose):
-                arguments["transforms"] = _build(msgspec.convert(arguments.get("transforms", []), _Transforms))
-            else:
-                arguments["strict"] = True
+                arguments["transforms"] = _build(msgspec.convert(arguments.get("transforms") or [], _Transforms))
+            elif "InitSchema" in vars(next(base for base in kind.__mro__ if "__init__" in vars(base))):
+                arguments["strict"] = True  # or such a constructor would only warn of a wrong argument
             transforms.append(kind(**arguments))
     return transforms

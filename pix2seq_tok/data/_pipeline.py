@@ -10,8 +10,8 @@ import numpy as np
 from .._base.checks import Floats
 from .._base.images import Image
 from .._base.seeds import derive
+from ..columns import Boxes, View
 from ._albumentations import A
-from ._path import Path
 from ._rules import BOX_AWARE, RULES, Applied
 
 _CONTAINERS = (A.Sequential, A.OneOf, A.SomeOf, A.RandomOrder, A.OneOrOther)
@@ -29,19 +29,27 @@ class Pipeline:
         listed = transforms if isinstance(transforms, list | tuple) else [transforms]
         self._steps = [self._adopt(copy.deepcopy(transform), certain=True) for transform in listed]
 
-    def run(self, image: Image, boxes: Floats | None, seed: int) -> tuple[Any, Path]:
-        for number, group in enumerate((self._placing, self._colouring)):
+    def run(self, image: Image, boxes: Floats | None, seed: int) -> tuple[Any, View]:
+        # A transform holds its generator and its last parameters, so each thread at work needs a copy of its own.
+        idle = self.__dict__.setdefault("_idle", [])
+        try:
+            own = idle.pop()
+        except IndexError:
+            own = copy.deepcopy((self._steps, self._placing, self._colouring))
+        steps, *groups = own
+        for number, group in enumerate(groups):
             if group:
                 # One stream for all: given one seed each, as Compose does it, they would all toss the same coin.
                 numpy_seed, python_seed = derive(seed, number, 0), derive(seed, number, 1)
                 generator, chance = np.random.default_rng(numpy_seed), random.Random(python_seed)
                 for transform in group:
                     transform.random_generator, transform.py_random = generator, chance
-        data: dict[str, Any] = {"image": image, "path": Path(_size(image), boxes)}
-        for step in self._steps:
+        data: dict[str, Any] = {"image": image, "view": (view := View(_size(image))), "source_boxes": boxes}
+        for step in steps:
             data = step(**data)
-        _check_size(data["image"], data["path"])
-        return data["image"], data["path"]
+        idle.append(own)
+        _check_size(data["image"], view)
+        return data["image"], view
 
     def _adopt(self, transform: Any, certain: bool) -> Any:
         kind = type(transform)
@@ -74,6 +82,8 @@ class Pipeline:
                 "where it moves the pixels cannot be followed exactly. Use flips, turns, Affine, Perspective, "
                 "crops, pads and resizes; a transform of your own that moves nothing can be an ImageOnlyTransform",
             )
+        if needed := set(getattr(transform, "targets_as_params", ())) - {"image"}:
+            raise _refusal(transform, f"it needs {min(needed)} at each call. Apply it to the images beforehand")
         self._colouring.append(transform)
         return transform
 
@@ -84,20 +94,26 @@ class _Followed:
     def __init__(self, transform: Any) -> None:
         self.transform = transform
 
-    def __call__(self, *, image: Image, path: Path, force_apply: bool = False) -> dict[str, Any]:
+    def __call__(self, *, image: Image, view: View, source_boxes: Any, force_apply: bool = False) -> dict[str, Any]:
         transform = self.transform
-        _check_size(image, path)
-        boxes = {"bboxes": path.unit_boxes()} if isinstance(transform, BOX_AWARE) else {}
+        _check_size(image, view)
+        boxes = {"bboxes": _unit_boxes(source_boxes, view)} if isinstance(transform, BOX_AWARE) else {}
         result = transform(image=image, force_apply=force_apply, **boxes)["image"]
         if transform.params:  # empty where it was skipped
             applied = Applied(transform, transform.params, _size(image), _size(result))
             if isinstance(transform, A.CropAndPad) and transform.params["crop_params"]:
-                path.narrow(*transform.params["crop_params"])  # its padding may cover what it has cut off
+                view._narrow(*transform.params["crop_params"])  # its padding may cover what it has cut off
             matrix = RULES[type(transform)](applied)
-            path.extend(matrix, applied.after)
+            view._extend(matrix, applied.after)
             if _averages(transform) and (matrix[0, 0] - 1) * (matrix[1, 1] - 1) < 0:
                 result = _redone_linearly(transform, image)
-        return {"image": result, "path": path}
+        return {"image": result, "view": view, "source_boxes": source_boxes}
+
+
+def _unit_boxes(boxes: Floats | None, view: View) -> Floats:
+    """The boxes still in view, as fractions of the present frame: what box-aware crops ask for."""
+    moved, shares, _ = Boxes.wrap(np.zeros((0, 4)) if boxes is None else boxes).clipped(view)
+    return np.asarray(moved.values[(shares > 0) & (moved.areas() > 0)] / np.tile(view.size, 2))
 
 
 def _averages(transform: Any) -> bool:
@@ -117,8 +133,8 @@ def _size(image: Any) -> tuple[int, int]:
     return width, height
 
 
-def _check_size(image: Any, path: Path) -> None:
-    if _size(image) != path.size:
+def _check_size(image: Any, view: View) -> None:
+    if _size(image) != view.size:
         raise ValueError("An image-only transform changed the image's size. Use Resize or a crop for that.")
 
 

@@ -1,5 +1,6 @@
 """Anti-aliased marks at sub-pixel positions, sized to the image."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -9,9 +10,10 @@ from PIL import ImageDraw
 
 from .._base.checks import Floats
 from .._base.images import Image, as_rgb
+from ..columns import Skeleton
+from ..columns._geometry import Colour
 from ._fonts import font_for
 
-Colour = tuple[int, int, int]
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
 _SHIFT = 4  # bits after the point
@@ -37,7 +39,10 @@ def stretched(pixels: Image) -> Image:
 
 
 class Canvas:
-    """Marks go straight on `pixels`. Tags wait for `finish`, so that no line crosses their text."""
+    """A `Pen`. Marks go straight on `pixels`. Tags wait for `finish`, so that no line crosses their text."""
+
+    faint = ordered = False
+    skeleton: Skeleton | None = None
 
     def __init__(self, pixels: Image, font: str | None) -> None:
         self.pixels, self._font = pixels, font
@@ -47,21 +52,22 @@ class Canvas:
         self.text_size = max(9, round(side / 50))
         self._tags: list[tuple[str, float, float, Colour]] = []
 
-    def line(self, xy: Floats, colour: Colour, *, closed: bool = False, thin: bool = False) -> None:
-        pen = (self.pen + 1) // 2 if thin else self.pen
+    def line(self, xy: Floats, colour: Colour, *, closed: bool = False) -> None:
+        pen = (self.pen + 1) // 2 if self.faint else self.pen
         cv2.polylines(self.pixels, [_fixed(xy)], closed, colour, pen, cv2.LINE_AA, _SHIFT)
 
     def dot(self, xy: Floats, colour: Colour, *, scale: float = 1.0, hollow: bool = False) -> None:
-        radius, centre = (0.8 + self.pen) * scale, _fixed(xy).tolist()
+        radius, centre = (0.8 + self.pen) * scale * (2 / 3 if self.faint else 1), _fixed(xy).tolist()
         circles = [(radius + 0.7, BLACK), (radius, colour), *[(radius * 0.45, BLACK)] * hollow]
         for size, fill in circles:
             cv2.circle(self.pixels, centre, round(size * 2**_SHIFT), fill, -1, cv2.LINE_AA, _SHIFT)
 
-    def tint(self, shapes: list[tuple[Floats, Colour]]) -> None:
-        """Fill rings, so that the image shows through."""
+    def tint(self, areas: Sequence[tuple[Sequence[Floats], Colour]]) -> None:
+        if self.faint or not areas:
+            return
         layer = self.pixels.copy()
-        for ring, colour in shapes:
-            cv2.fillPoly(layer, [_fixed(ring)], colour, cv2.LINE_AA, _SHIFT)
+        for rings, colour in areas:
+            cv2.fillPoly(layer, [_fixed(ring) for ring in rings], colour, cv2.LINE_AA, _SHIFT)
         cv2.addWeighted(layer, 0.22, self.pixels, 0.78, 0, self.pixels)
 
     def tag(self, text: str, x: float, y: float, colour: Colour) -> None:

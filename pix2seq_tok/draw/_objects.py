@@ -1,4 +1,4 @@
-"""What each kind of geometry looks like."""
+"""The objects of one image, in their colours and with their names."""
 
 import colorsys
 import os
@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import Floats, Ints
 from .._base.files import PathLike
 from .._base.images import Image
-from ..columns._extent import box_corners, extents
-from ..columns._objects import Objects, columns_of
-from ..columns._skeleton import COCO_PERSON, Skeleton
-from ._canvas import WHITE, Canvas, Colour, displayable
+from ..columns import Categories, Skeleton, TrackIds
+from ..columns._geometry import OUTLINE, Colour
+from ..columns._objects import Objects
+from ._canvas import WHITE, Canvas, displayable
 
-_LEFT, _RIGHT = (255, 150, 20), (40, 170, 255)
 _CROWD = 30  # objects; past it, tags would hide them, so a class is named once and then known by its colour
 _GOLDEN = 0.618034  # steps round the colour wheel that keep any run of classes far apart
 
@@ -47,11 +45,13 @@ def objects(
     panels = []
     for shown in [truth, objects] if beside and truth is not None else [objects]:
         canvas = Canvas(pixels.copy(), None if font is None else os.fspath(font))
+        canvas.skeleton = skeleton
         if truth is not None and not beside:
-            _geometry(canvas, _fitted(truth, canvas), [WHITE] * len(truth), skeleton, faint=True)
+            _geometry(canvas, _fitted(truth, canvas), [WHITE] * len(truth), faint=True)
         shown = _fitted(shown, canvas)
         colours = _colours(shown, class_names)
-        _geometry(canvas, shown, colours, skeleton, faint=False)
+        canvas.ordered = order
+        _geometry(canvas, shown, colours, faint=False)
         _captions(canvas, shown, colours, _names(shown, class_names) if labels else [""] * len(shown), order)
         panels.append(canvas.finish())
     return np.hstack(panels)
@@ -79,64 +79,43 @@ def _names(shown: Objects, class_names: Sequence[str]) -> list[str]:
     names = shown.texts or [""] * len(shown)
     if shown.texts is None and shown.labels is not None:
         names = [str(class_names[label] if label < len(class_names) else label) for label in shown.labels]
+    for column, kind in shown._schema.items():
+        if kind in (Categories, TrackIds) and column != "labels":
+            values = zip(names, getattr(shown, column).tolist(), strict=True)
+            names = [f"{name}, {column} {value}".removeprefix(", ") if value >= 0 else name for name, value in values]
     if shown.scores is not None:
-        return [f"{name} {score:.2f}" for name, score in zip(names, shown.scores, strict=True)]
+        return [
+            f"{name}: {score:.2f}" if name else f"{score:.2f}" for name, score in zip(names, shown.scores, strict=True)
+        ]
     if len(names) <= _CROWD:
         return names
     first = {name: i for i, name in reversed(list(enumerate(names)))}
     return [name if first[name] == i else "" for i, name in enumerate(names)]
 
 
-def _geometry(canvas: Canvas, shown: Objects, colours: list[Colour], skeleton: Skeleton | None, faint: bool) -> None:
-    rings = [(ring, colours[i]) for i, polygon in enumerate(shown.polygons or ()) for ring in polygon]
-    if rings and not faint:
-        canvas.tint(rings)
-    for ring, colour in rings:
-        canvas.line(ring, colour, closed=True, thin=faint)
-    for i, colour in enumerate(colours):
-        if shown.boxes is not None:
-            outlined = bool(shown.polygons and shown.polygons[i])
-            canvas.line(box_corners(shown.boxes[i : i + 1])[0], colour, closed=True, thin=faint or outlined)
-        if shown.keypoints is not None and shown.visibility is not None:
-            _pose(canvas, shown.keypoints[i], shown.visibility[i], colour, skeleton, faint)
-        if shown.points is not None:
-            canvas.dot(shown.points[i], colour, scale=0.8 if faint else 1.2)
-
-
-def _pose(canvas: Canvas, joints: Floats, flags: Ints, colour: Colour, skeleton: Skeleton | None, faint: bool) -> None:
-    skeleton = skeleton or (COCO_PERSON if len(joints) == len(COCO_PERSON.names) else Skeleton(()))
-    if skeleton.names and len(skeleton.names) != len(joints):
-        raise ValueError(f"The skeleton has {len(skeleton.names)} joints, but the objects have {len(joints)}.")
-    pairs = () if faint else skeleton.flip_pairs or ()
-    sides = {left: _LEFT for left, _ in pairs} | {right: _RIGHT for _, right in pairs}
-    for limb in skeleton.limbs:
-        if flags[list(limb)].all():
-            own = {sides[joint] for joint in limb if joint in sides}
-            canvas.line(joints[list(limb)], own.pop() if len(own) == 1 else colour, thin=faint)
-    for joint in np.flatnonzero(flags).tolist():
-        canvas.dot(joints[joint], sides.get(joint, colour), scale=0.6 if faint else 0.9, hollow=bool(flags[joint] == 1))
+def _geometry(canvas: Canvas, shown: Objects, colours: list[Colour], faint: bool) -> None:
+    outlined = np.zeros(len(shown), bool)
+    for name, column in shown.geometry().items():
+        thin = faint | (outlined & (name == "boxes"))  # a box is thin where an outline says more
+        for style in (True, False):
+            chosen, canvas.faint = np.flatnonzero(thin == style), style
+            column.take(chosen).draw(canvas, [colours[i] for i in chosen])
+        outlined |= column.present() & (column.detail >= OUTLINE)
 
 
 def _captions(canvas: Canvas, shown: Objects, colours: list[Colour], names: list[str], order: bool) -> None:
-    boxes = extents(columns_of(shown))
+    geometry, boxes = shown.geometry(), shown.extents()
     if boxes is None:  # captions, one under the other
         boxes = np.outer(np.arange(1, len(shown) + 1), (0, 1.3, 0, 1.3)) * canvas.text_size
-    corners = boxes[:, :2].copy()
-    if shown.points is not None and shown.boxes is None:
-        corners += (2 * canvas.pen + 2, -2 * canvas.pen - 2)  # clear of the dot
-    for i, polygon in enumerate(shown.polygons or () if shown.boxes is None else ()):
-        if polygon:  # the corner of its box may be far from it
-            corners[i] = polygon[0][polygon[0][:, 1].argmin()]
+    places = boxes[:, :2].copy()
+    for column in () if "boxes" in geometry else reversed(geometry.values()):
+        places[column.present()] = column.tag_places(2 * canvas.pen + 2)[column.present()]
     if order and len(shown):
-        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-        canvas.line(centres, WHITE, thin=True)
+        centres, canvas.faint = (boxes[:, :2] + boxes[:, 2:]) / 2, True
+        canvas.line(centres, WHITE)
         for centre in centres:
-            canvas.dot(centre, WHITE, scale=0.6)
-        for i, polygon in enumerate(shown.polygons or ()):
-            for ring in polygon:  # a large dot and then a small one show where a ring starts, and its direction
-                canvas.dot(ring[0], colours[i], scale=1.3)
-                canvas.dot(ring[1], colours[i], scale=0.7)
-        names = [f"#{i} {name}" for i, name in enumerate(names)]
-    for name, (x, y), colour in zip(names, corners.tolist(), colours, strict=True):
+            canvas.dot(centre, WHITE, scale=0.9)
+        names = [f"#{i}, {name}" if name else f"#{i}" for i, name in enumerate(names)]
+    for name, (x, y), colour in zip(names, places.tolist(), colours, strict=True):
         if name.strip():
             canvas.tag(name, x, y, colour)

@@ -1,1 +1,28 @@
-"""How each column is written as tokens."""
+"""How each column is written as tokens. docs/extending.md shows how to add a field."""
+
+from ._box import Box
+from ._field import Field, Run
+from ._frames import Frames
+from ._keypoints import Keypoints
+from ._label import Label
+from ._marker import Marker
+from ._point import Point
+from ._polygon import Polygon
+from ._polyline import Polyline
+from ._rotated_box import RotatedBox
+from ._text import Text
+
+__all__ = [
+    "Box",
+    "Field",
+    "Frames",
+    "Keypoints",
+    "Label",
+    "Marker",
+    "Point",
+    "Polygon",
+    "Polyline",
+    "RotatedBox",
+    "Run",
+    "Text",
+]

@@ -1,3 +1,4 @@
+# SHIM
 """The columns of many images, end to end: what fields write tokens from."""
 
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from ..columns._objects import Objects, check_values, unchecked
 from ..columns._rings import Rings
-from ..grammar._quantizer import Grid
 
 
 class Batch:
@@ -71,7 +71,7 @@ class Batch:
             self.rings = Rings.join(self.parts("_rings"))
         return self.rings
 
-    def coordinate_ids(self, grid: Grid, xy: Floats, per: int | Ints) -> Ints:
+    def coordinate_ids(self, grid: Any, xy: Floats, per: int | Ints) -> Ints:
         """Flat ids of (x, y) pairs, noting the objects that lie outside.
 
         `per` is the number of pairs an object, or the offsets of each object's pairs.

@@ -1,89 +1,125 @@
-"""A layout at work: the tokens of all its fields joined into records, and taken apart again."""
+"""Fields at work: the values of all of them quantized into records, and taken apart again."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base import ragged
-from .._base.checks import Ints
-from .._base.jit import kernel
+from .._base.checks import Floats, Ints
+from ..columns import Column
+from ..grammar import Slot
+from ..grammar import _values as kernels
 from ..grammar._codebook import Codebook
-from ..grammar._table import START, Builder, Grammar
-from ._batch import Batch
-from ._fields import Field, Frames, Marker, Piece
+from ..grammar._quantizer import Quantizer
+from ..grammar._slots import slots_in
+from ..grammar._table import Grammar
+from ._field import Field, Run
+from ._frames import Frames, Source
+
+_NO_BOUNDS = np.zeros(0, np.int64)
 
 
-def build_grammar(layout: Sequence[Field], markers: Sequence[str], noise: bool, single: bool) -> Grammar:
-    builder = Builder(markers, noise)
-    after = [START]
-    seen = set()
-    for number, field in enumerate(layout):
-        if type(field) in seen and not isinstance(field, Marker):
-            raise ValueError(f"The layout has two {type(field).__name__} fields, but Objects has one such column.")
-        seen.add(type(field))
-        builder.field = number
-        after = field._slots(builder, after)
-    return Grammar(builder, after, single)
+class _Part(NamedTuple):
+    field: Field
+    slots: list[Slot]
+    rules: Floats
+    walk: tuple[Ints, Ints, int] | None  # what the kernels of runs need; None where the slots are a plain list
 
 
-def write_records(layout: Sequence[Field], batch: Batch, book: Codebook) -> Piece:
-    """One record for each object of the batch, in the given order."""
-    if len(layout) == 1:
-        return layout[0]._write(batch, book)
-    pieces = [field._write(batch, book) for field in layout]
-    lengths = [piece.width or np.diff(piece.bounds) for piece in pieces]
-    if all(piece.width for piece in pieces):
-        width = sum(piece.width for piece in pieces)
-        joined = Piece(np.empty(batch.count * width, np.int64), width)
-        cursors = np.arange(0, len(joined.tokens), width)
-    else:
-        bounds = ragged.offsets(np.asarray(sum(lengths)))
-        joined = Piece(np.empty(bounds[-1], np.int64), 0, bounds)
-        cursors = bounds[:-1].copy()
-    for piece in pieces:
-        _append(joined.tokens, cursors, *piece)
-    return joined
+class Records:
+    def __init__(self, fields: Sequence[Field], grammar: Grammar, book: Codebook, quantizer: Quantizer, bins: int):
+        self._width, self._kinds, self._rule = grammar.width, book.kinds, (quantizer, bins)
+        self._there, self._back = quantizer._arguments(bins)
+        self.parts = []
+        for field, entry in zip(fields, grammar.entries, strict=True):
+            slots = list(slots_in(pattern := field.slots()))
+            walk = None if slots == list(pattern) else (grammar.table.step, grammar.places, entry)
+            self.parts.append(_Part(field, slots, kernels.rules_for(slots, book), walk))
 
+    def write(self, source: Source) -> tuple[Ints, int, Ints]:
+        """The flat tokens of a record an object: of the returned width each, or if that is 0, as the offsets say."""
+        count = source._count
+        source._rule, source._outside = self._rule, np.zeros(count, bool)
+        if not count:
+            return np.zeros(0, np.int64), self._width, np.zeros(1, np.int64)
+        written = [_written(part, source) for part in self.parts]
+        if self._width:
+            ids, bounds = np.empty(count * self._width, np.int64), _NO_BOUNDS
+            cursors = np.arange(0, len(ids), self._width)
+        else:
+            lengths = [ragged.lengths(v.offsets) if isinstance(v, Run) else v.shape[1] for v in written]
+            bounds = ragged.offsets(sum(lengths, np.zeros(count, np.int64)))
+            ids, cursors = np.empty(bounds[-1], np.int64), bounds[:-1].copy()
+        shared = (source._rows, source._sizes, ids, cursors, source._outside, *self._there)
+        for part, values in zip(self.parts, written, strict=False):
+            if part.walk:
+                outcome = kernels.write_runs(*values, part.rules, *shared, *part.walk)  # type: ignore[call-arg]
+            else:
+                outcome = kernels.write_columns(values, part.rules, *shared)  # type: ignore[arg-type]
+            if not 0 <= outcome < kernels.FAULT:
+                source.recheck()
+                raise _fault(part, values, outcome, source)
+        return ids, self._width, bounds
 
-def read_records(
-    layout: Sequence[Field], grammar: Grammar, book: Codebook, records: Piece, frames: Frames
-) -> dict[str, Any]:
-    """The columns of records that the grammar has accepted."""
-    if len(layout) == 1:
-        return layout[0]._read(records, frames, book)
-    columns: dict[str, Any] = {}
-    if records.width:
-        matrix = records.tokens.reshape(-1, records.width)
-        places = grammar.width - 1 - grammar.table.left
-        for number, field in enumerate(layout):
-            own = places[grammar.field_of == number]
-            tokens = matrix[:, own.min() : own.max() + 1].ravel()
-            columns |= field._read(Piece(tokens, own.max() + 1 - own.min()), frames, book)
+    def read(self, ids: Ints, records: Ints, frames: Frames) -> dict[str, Column]:
+        """The columns of records that the grammar has accepted, which start and stop in `ids` as `records` say."""
+        columns, cursors = {}, records[:, 0].copy()
+        frames._rule, frames._outside = self._rule, np.zeros(len(records), bool)
+        for field, _, rules, walk in self.parts:
+            shared = (cursors, ids, rules, frames._rows, frames._sizes, *self._back)
+            if walk:
+                values: Any = Run(*kernels.read_runs(*shared, records[:, 1].copy(), self._kinds, *walk))
+            else:
+                values = kernels.read_columns(*shared)
+            column = field.read(values, frames)
+            if field.column is not None:
+                if not isinstance(column, Column) or len(column) != len(records):
+                    raise ValueError(
+                        f"{type(field).__name__}.read must return a typed column with one entry an object."
+                    )
+                columns[field.column] = column
         return columns
-    field_of = grammar.field_of[slots_of(records.tokens, records.bounds, book.kinds, grammar.table.step)]
-    for number, field in enumerate(layout):
-        own = np.flatnonzero(field_of == number)
-        columns |= field._read(Piece(records.tokens[own], 0, np.searchsorted(own, records.bounds)), frames, book)
-    return columns
+
+    def value(self, field: int, slot: int, token: int, size: tuple[float, float]) -> float:
+        """What one token stands for in an image of this size."""
+        one, rules = np.array([0, 1]), self.parts[field].rules[slot : slot + 1]
+        return kernels.read_columns(
+            one[:1].copy(), np.array([token]), rules, one, np.array([size], float), *self._back
+        ).item()
 
 
-@kernel
-def slots_of(tokens: Ints, bounds: Ints, kinds: Any, step: Ints) -> Ints:
-    """The slot of each token, where every run `bounds[i]:bounds[i + 1]` is known to follow `step`."""
-    slots = np.empty(len(tokens), np.int64)
-    for i in range(len(bounds) - 1):
-        state = START
-        for at in range(bounds[i], bounds[i + 1]):
-            state = step[state, kinds[tokens[at]]]
-            slots[at] = state
-    return slots
+def _written(part: _Part, source: Source) -> Any:
+    """A field's values, checked so far that the kernels stay within their arrays."""
+    field, count = part.field, source._count
+    values = field.write(field.column and source.column(field.column), source)
+    if not part.walk:
+        values = np.ascontiguousarray(values, np.float64)
+        if values.shape == (count, len(part.slots)):
+            return values
+    elif isinstance(values, Run):
+        run = Run(*(np.ascontiguousarray(a, kind) for a, kind in zip(values, (float, np.int64, np.int64), strict=True)))
+        rising = run.offsets.shape == (count + 1,) and run.offsets[0] == 0 and ragged.lengths(run.offsets).min() >= 0
+        if rising and run.values.shape == run.slots.shape == (run.offsets[-1],):
+            return run
+    wanted = f"a Run with {count + 1} offsets" if part.walk else f"an array of shape ({count}, {len(part.slots)})"
+    raise ValueError(
+        f"{type(field).__name__}.write must give {wanted} for these {count} objects. "
+        f"Check that {field.column} is of the type that the field writes, and was not changed in place."
+    )
 
 
-@kernel
-def _append(records: Ints, cursors: Ints, tokens: Ints, width: int, bounds: Ints) -> None:
-    for i in range(len(cursors)):
-        start, stop = (i * width, (i + 1) * width) if width else (bounds[i], bounds[i + 1])
-        for at in range(stop - start):
-            records[cursors[i] + at] = tokens[start + at]
-        cursors[i] += stop - start
+def _fault(part: _Part, values: Any, outcome: int, source: Source) -> ValueError:
+    if outcome < 0:
+        return source.error(-1 - outcome, f"{type(part.field).__name__}.write gave slots that slots() does not allow.")
+    at = outcome - kernels.FAULT
+    if part.walk:
+        number, slot, value = np.searchsorted(values.offsets, at, "right") - 1, values.slots[at], values.values[at]
+    else:
+        number, slot, value = *divmod(at, len(part.slots)), values.flat[at]
+    name, count = part.slots[slot].name, int(part.rules[slot, kernels.COUNT])
+    if part.slots[slot].measure == "category":
+        setting = "num_classes" if part.slots[slot].source == "classes" else "the field's classes"
+        remedy = f"Number the classes from 0, or raise {setting}, which is {count}."
+        return source.error(number, f"{name} {value:.15g} is outside 0-{count - 1}. {remedy}")
+    return source.error(number, f"{name} cannot be {value:g}: values are finite, sizes not negative, corners in order.")

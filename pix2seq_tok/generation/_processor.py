@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._base.checks import whole
 from .._base.extras import needs
+from ..grammar._slot_table import states_after
 from ..grammar._table import EOS, NEVER, START
 from ..tokenizer._tokenizer import Tokenizer
 from . import _steering as steering
@@ -52,9 +53,11 @@ class LogitsProcessor:
         # Where a prompt has left too little room, the shortest way out is allowed.
         room = cost.amin(1, keepdim=True).clamp(min=self.prompt_length + self.max_new_tokens - length)
         forbidden = (cost > room).gather(1, tables.kinds.expand_as(scores))
-        if length >= 2 and self.tok._plan.grammar.table.far_corner.any():
+        if length >= 2 and self.tok._plan.grammar.has_corners:
             forbidden |= ids < (input_ids[:, -2] * tables.far_corner[state])[:, None]
-        return scores.masked_fill(forbidden, float("-inf"))
+        masked = scores.masked_fill(forbidden, float("-inf"))
+        # An earlier processor may have banned all that the grammar allows. Then the grammar wins.
+        return masked.masked_fill_(masked.detach().amax(1, keepdim=True).isneginf() > forbidden, 0)
 
     def _on_device(self, scores: "Tensor") -> tuple[Steering, "Tensor"]:
         key = (scores.device, width := scores.shape[1])
@@ -93,6 +96,9 @@ class LogitsProcessor:
 
     def _walked(self, kinds: "Tensor", tables: Steering) -> tuple["Tensor", Any]:
         """The same for any layout. Each group of tokens is a map of states, and maps are composed in pairs."""
+        if self.min_objects:  # this takes the state after every token, which is slower
+            states = states_after(tables.step[kinds], START)
+            return states[:, -1], tables.begins[START, kinds[:, 0]] + tables.begins[states[:, :-1], kinds[:, 1:]].sum(1)
         rows, length, group = *kinds.shape, len(tables.powers)
         digits = kinds.new_zeros((rows, group << ((length - 1) // group).bit_length()))
         digits[:, :length] = tables.digits.take(kinds)
@@ -100,11 +106,7 @@ class LogitsProcessor:
         maps = tables.walks.index_select(0, numbers.view(-1)).view(rows, numbers.shape[1], -1)
         while maps.shape[1] > 1:
             maps = maps[:, 1::2].gather(2, maps[:, 0::2])
-        state = maps[:, 0, START]
-        if not self.min_objects:
-            return state, None
-        before = tables.tallies.take(kinds).sum(1) - tables.tallied[state]
-        return state, before // tables.tallied.amax().clamp(min=1) + (state != START)
+        return maps[:, 0, START], None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_tables": {}}

@@ -7,8 +7,9 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import Floats, Ints, as_array
 from .._base.errors import Errors
+from ..columns import Categories, Column
 from ..columns._objects import Objects
-from ..grammar._table import CLASS, NOISE
+from ..grammar._table import CLASS
 from ..tokenizer import _decode as decode
 from ..tokenizer._tokenizer import Tokenizer
 
@@ -22,13 +23,18 @@ def decode_scored(
 
     As in Pix2Seq, an object gets the most likely real class at its label's step, even where the noise class
     was sampled, and that class's probability. Without a Label, the score is its tokens' mean probability.
-    Malformed objects are skipped and listed in `.problems`, unless `errors="raise"`.
+    Malformed objects are skipped and listed in `.problems`, unless `errors="raise"`. A tuple of logits is
+    taken as `generate(output_logits=True)` returns it, with one (rows, ids) tensor a step.
     """
     plan, book = tok._plan, tok._plan.book
     parsed = decode.find_records(plan, *decode.many_rows(ids), errors, named=True)
+    longest, rows = int(np.diff(parsed.bounds).max(initial=1)), len(parsed.bounds) - 1
+    by_step = (
+        isinstance(logits, tuple) and len(logits) in (longest - 1, longest) and all(len(s) == rows for s in logits)
+    )
     logits = logits if hasattr(logits, "detach") else as_array(logits)
-    longest = int(np.diff(parsed.bounds).max(initial=1))
-    shape, rows = tuple(logits.shape), len(parsed.bounds) - 1
+    logits = logits.swapaxes(0, 1) if by_step and logits.ndim == 3 else logits
+    shape = tuple(logits.shape)
     if len(shape) != 3 or shape[0] != rows or shape[1] not in (longest - 1, longest) or shape[2] < book.size:
         raise ValueError(
             f"logits must have the shape ({rows}, {longest - 1}, at least {book.size}), one step for each id after "
@@ -36,13 +42,16 @@ def decode_scored(
         )
 
     places, bounds = ragged.take(parsed.records.ravel(), np.arange(0, parsed.records.size, 2))
-    if CLASS in plan.grammar.used:
-        kinds = book.kinds[parsed.ids[places]]
-        labels, scores = _probabilities(logits, parsed, places[(kinds == CLASS) | (kinds == NOISE)], book.span(CLASS))
-        return decode.read_objects(plan, parsed, width, height, labels=labels, scores=scores)
+    if "labels" in plan.columns:
+        is_class = np.array([slot.column == "labels" for slot in tok.slots])
+        at = places[is_class[tok.slots.walk(np.append(tok.bos_id, parsed.ids[places]))[1:]]]
+        labels, scores = _probabilities(logits, parsed, at, book.span(CLASS))
+        return decode.read_objects(
+            plan, parsed, width, height, labels=Categories.wrap(labels), scores=Column.wrap(scores)
+        )
     _, chances = _probabilities(logits, parsed, places, None)
     scores = np.add.reduceat(chances, bounds[:-1]) / np.diff(bounds)
-    return decode.read_objects(plan, parsed, width, height, scores=scores)
+    return decode.read_objects(plan, parsed, width, height, scores=Column.wrap(scores))
 
 
 def _probabilities(logits: Any, parsed: decode.Parsed, places: Ints, classes: slice | None) -> tuple[Ints, Floats]:

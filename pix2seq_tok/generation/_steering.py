@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.checks import Ints
-from ..grammar._table import BOS, CLASS, END, EOS, MARKER, NEVER, NO_WAY, NOISE, OTHER, PAD, START
+from ..grammar._table import BOS, EOS, NEVER, NO_WAY, OTHER, PAD, START
 from ..tokenizer._plan import Plan
 
 SKIP = BOS  # the kind given to prompt tokens, which change no state
@@ -20,12 +20,11 @@ class Steering(NamedTuple):
     begins: Any  # (states, kinds): this token starts a record
     per_object: Any  # (kinds,): the further cost for each object still owed
     far_corner: Any  # (states,): the next token may not be below the one two places back
+    step: Any  # (kinds, states): where a token leads
     by_place: Any  # fixed width: (place in the record, last kind) -> state
     digits: Any  # otherwise: a small number for each kind,
     powers: Any  # which make one number of GROUP tokens,
     walks: Any  # which indexes (numbers, states) -> state
-    tallies: Any  # (kinds,): 1 for a kind that every record has equally often
-    tallied: Any  # (states,): how many of those the record has so far
 
 
 def build(plan: Plan, head_width: int) -> Steering:
@@ -49,15 +48,17 @@ def build(plan: Plan, head_width: int) -> Steering:
     kinds = np.full(head_width, OTHER, np.int64)
     kinds[: plan.book.size] = plan.book.kinds
     far_corner = np.append((moves & table.far_corner[grammar.chained]).any(axis=1), [False, False])
-    tallies = np.array([kind in (CLASS, NOISE, END) or kind >= MARKER for kind in range(grammar.kinds)], np.int64)
-    tallied = np.zeros(lost + 1, np.int64)
-    for state, kind in zip(*np.nonzero(table.step != NO_WAY), strict=True):
-        tallied[table.step[state, kind]] = tallied[state] + tallies[kind]
+
+    step = np.full((grammar.kinds, lost + 1), lost)
+    step[:, :finished] = np.where(moves, grammar.chained, lost).T
+    step[EOS, :finished] = np.where(may_end, finished, lost)
+    step[EOS, lost] = step[:, finished] = finished
+    step[SKIP] = np.arange(lost + 1)
 
     none = np.zeros(0, np.int64)
     by_place = _by_place(plan, lost) if grammar.width else none
-    walking = (none, none, none) if grammar.width else _walks(plan, may_end, finished, lost)
-    return Steering(kinds, cost, begins, per_object, far_corner, by_place, *walking, tallies, tallied)
+    walking = (none, none, none) if grammar.width else _walks(plan, step)
+    return Steering(kinds, cost, begins, per_object, far_corner, step, by_place, *walking)
 
 
 def _by_place(plan: Plan, lost: int) -> Ints:
@@ -70,18 +71,12 @@ def _by_place(plan: Plan, lost: int) -> Ints:
     return by_place
 
 
-def _walks(plan: Plan, may_end: Any, finished: int, lost: int) -> tuple[Ints, Ints, Ints]:
+def _walks(plan: Plan, step: Ints) -> tuple[Ints, Ints, Ints]:
     alphabet = [SKIP, OTHER, EOS, *sorted(plan.grammar.used)]
     digits = np.ones(plan.grammar.kinds, np.int64)
     digits[alphabet] = np.arange(len(alphabet))
 
-    step = np.full((plan.grammar.kinds, lost + 1), lost)
-    step[:, :finished] = np.where(plan.grammar.chained == NO_WAY, lost, plan.grammar.chained).T
-    step[EOS, :finished] = np.where(may_end, finished, lost)
-    step[EOS, lost] = step[:, finished] = finished
-    step[SKIP] = np.arange(lost + 1)
-
     walks, group = step[alphabet], 1
-    while group < GROUP and len(walks) ** 2 * (lost + 1) <= 2**20:
-        walks, group = walks[:, walks].reshape(-1, lost + 1), group * 2  # the later tokens are the higher digits
+    while group < GROUP and len(walks) * walks.size <= 2**20:
+        walks, group = walks[:, walks].reshape(-1, step.shape[1]), group * 2  # the later tokens are the higher digits
     return digits, len(alphabet) ** np.arange(group), walks

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Ints
-from .._base.jit import kernel
+from .._base.jit import light_kernel
 from ._table import BOS, COORD, EOS, MISSING, NO_WAY, OTHER, PAD, START, TEXT, Table
 
 IGNORE = -100  # torch's ignore_index, read as padding
@@ -17,7 +17,7 @@ IGNORE = -100  # torch's ignore_index, read as padding
 UNEXPECTED, INVERTED, CUT_OFF, NO_EOS, SHIFTED, SURPLUS = range(6)
 
 
-@kernel
+@light_kernel
 def kinds_of(ids: Ints, kinds: Any) -> Any:
     result = np.empty(len(ids), np.int32)
     for i, token in enumerate(ids):
@@ -25,7 +25,7 @@ def kinds_of(ids: Ints, kinds: Any) -> Any:
     return result
 
 
-@kernel
+@light_kernel
 def body(kinds: Any, pad_is_eos: bool, prompted: bool) -> tuple[int, int, bool]:
     """Where the records of one row start and stop, and whether EOS ends them."""
     start = 0
@@ -51,13 +51,13 @@ def body(kinds: Any, pad_is_eos: bool, prompted: bool) -> tuple[int, int, bool]:
     return start, stop, ended
 
 
-@kernel
+@light_kernel
 def _runs_on(kind: int) -> bool:
     """Whether tokens of this kind come in runs, so that one of them does not show where in a record it is."""
     return kind in (COORD, MISSING, TEXT)
 
 
-@kernel
+@light_kernel
 def _match(kinds: Any, at: int, stop: int, ended: bool, table: Table) -> tuple[int, int, bool]:
     """Walk one record: where the walk stopped, in which state, and whether the record is complete."""
     state = START
@@ -69,7 +69,7 @@ def _match(kinds: Any, at: int, stop: int, ended: bool, table: Table) -> tuple[i
     return at, state, table.closed[state] or (table.can_end[state] and follows)
 
 
-@kernel
+@light_kernel
 def _reach(kinds: Any, at: int, stop: int, ended: bool, table: Table) -> int:
     """How far reading gets from `at`: past `stop` if cleanly to the end, -1 if not through one record."""
     first = at
@@ -81,7 +81,7 @@ def _reach(kinds: Any, at: int, stop: int, ended: bool, table: Table) -> int:
     return stop + 1 if at == stop else -1
 
 
-@kernel
+@light_kernel
 def _resume(kinds: Any, start: int, fault: int, state: int, stop: int, ended: bool, table: Table, width: int) -> int:
     """Where the next record begins, after the one at `start` broke at `fault`."""
     # First suppose one slip: a token replaced, stray, missed or added. The furthest reading wins.
@@ -116,7 +116,7 @@ def _resume(kinds: Any, start: int, fault: int, state: int, stop: int, ended: bo
     return stop
 
 
-@kernel
+@light_kernel
 def _shifted(kinds: Any, start: int, fault: int, state: int, stop: int, table: Table) -> bool:
     """Whether a run of coordinates that spans two records has the wrong length, which either may have caused."""
     for at in range(start - 1, fault):
@@ -131,7 +131,7 @@ def _shifted(kinds: Any, start: int, fault: int, state: int, stop: int, table: T
     return bool(ahead != NO_WAY and table.step[ahead, kinds[fault]] != NO_WAY)
 
 
-@kernel
+@light_kernel
 def _inverted(ids: Ints, kinds: Any, start: int, stop: int, table: Table) -> tuple[int, int]:
     """The position of a far corner below its near one and the state before it, or -1."""
     state = START
@@ -143,7 +143,7 @@ def _inverted(ids: Ints, kinds: Any, start: int, stop: int, table: Table) -> tup
     return -1, state
 
 
-@kernel
+@light_kernel
 def parse(
     ids: Ints, bounds: Ints, kinds: Any, table: Table, width: int, single: bool, pad_is_eos: bool, prompted: bool
 ) -> tuple[Ints, Ints, list[tuple[int, int, int, int, int]]]:
@@ -189,17 +189,3 @@ def parse(
             faults.append((row, stop, START, number, NO_EOS))
         rows[row + 1] = count
     return records[:count], rows, faults
-
-
-@kernel
-def gather(ids: Ints, records: Ints) -> tuple[Ints, Ints]:
-    """The tokens of the records end to end, and their offsets."""
-    bounds = np.zeros(len(records) + 1, np.int64)
-    tokens = np.empty(len(ids), np.int64)
-    at = 0
-    for i in range(len(records)):
-        for source in range(records[i, 0], records[i, 1]):
-            tokens[at] = ids[source]
-            at += 1
-        bounds[i + 1] = at
-    return tokens[:at], bounds

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from .._base.checks import MAX_VOCAB, Floats, Ints, as_array, one_of, whole
-from .._base.jit import kernel
+from .._base.jit import light_kernel
 
 _ARITHMETIC = ("divide", "reciprocal", "bin-width", "ratio")
 
@@ -54,8 +54,8 @@ class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
             raise ValueError("The coordinates hold NaN or infinity. Mend or remove them.")
         inside = np.clip(array, 0, sides).astype(self.dtype)
         arithmetic = _ARITHMETIC.index(self.arithmetic)
-        scaled = _scaled.plain(inside, sides.astype(self.dtype), self._steps(bins), arithmetic)
-        rounded = np.rint(scaled) if self.rounding == "nearest" else np.floor(scaled)
+        places = scaled.plain(inside, sides.astype(self.dtype), self._steps(bins), arithmetic)
+        rounded = np.rint(places) if self.rounding == "nearest" else np.floor(places)
         result: Ints = np.minimum(rounded, bins - 1).astype(np.int64)
         return result
 
@@ -73,6 +73,11 @@ class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         else:  # with scale "bins", the last bin also takes the image's last half step
             worst = max(0.5 + self.offset, 1 - self.offset if self.scale == "bins" else 0)
         return worst * size / int(self._steps(bins))
+
+    def _arguments(self, bins: int) -> tuple[tuple[Any, int, bool], tuple[Any, float]]:
+        """The rule as the kernels take it: for writing, and for reading."""
+        steps = self._steps(bins)
+        return (steps, _ARITHMETIC.index(self.arithmetic), self.rounding == "floor"), (steps, float(self.offset))
 
     def _steps(self, bins: int) -> Any:
         steps = bins - 1 if self.scale == "bins-1" else bins
@@ -117,28 +122,8 @@ def _sides(size: Any) -> Floats:
     return sides
 
 
-class Grid:
-    """A quantizer bound to its bins and their ids, for the (x, y) pairs of a whole batch.
-
-    Row r has the size `sizes[r]` and the pairs `bounds[r] * per:bounds[r + 1] * per`.
-    """
-
-    def __init__(self, quantizer: Quantizer, bins: int, first_id: int) -> None:
-        steps, arithmetic = quantizer._steps(bins), _ARITHMETIC.index(quantizer.arithmetic)
-        self._there = (steps, arithmetic, quantizer.rounding == "floor", bins - 1, first_id)
-        self._back = (steps, quantizer.offset, first_id)
-
-    def ids(self, xy: Floats, bounds: Ints, per: int, sizes: Floats) -> tuple[Ints, int]:
-        """Flat ids, x before y, and how many values were not inside the image."""
-        return _to_ids(xy.ravel(), bounds, per, sizes, *self._there)
-
-    def pixels(self, ids: Ints, bounds: Ints, per: int, sizes: Floats) -> Floats:
-        """Flat coordinates of flat ids, x before y."""
-        return _to_pixels(ids.ravel(), bounds, per, sizes, *self._back)
-
-
-@kernel
-def _scaled(value: Any, size: Any, steps: Any, arithmetic: int) -> Any:
+@light_kernel
+def scaled(value: Any, size: Any, steps: Any, arithmetic: int) -> Any:
     if arithmetic == 0:
         return value / size * steps
     if arithmetic == 1:
@@ -146,46 +131,3 @@ def _scaled(value: Any, size: Any, steps: Any, arithmetic: int) -> Any:
     if arithmetic == 2:
         return value / (size / steps)
     return value * (steps / size)
-
-
-@kernel
-def _to_ids(
-    xy: Floats,
-    bounds: Ints,
-    per: int,
-    sizes: Floats,
-    steps: Any,
-    arithmetic: int,
-    floor: bool,
-    last_bin: int,
-    first_id: int,
-) -> tuple[Ints, int]:
-    real = type(steps)
-    ids = np.empty(len(xy), np.int64)
-    outside = 0
-    for row in range(len(sizes)):
-        start, stop = 2 * per * bounds[row], 2 * per * bounds[row + 1]
-        values, out = xy[start:stop], ids[start:stop]
-        width, height = sizes[row, 0], sizes[row, 1]
-        for i in range(len(values)):
-            size = height if i & 1 else width
-            value = min(values[i], size) if values[i] > 0 else 0.0
-            outside += value != values[i]
-            scaled = _scaled(real(value), real(size), steps, arithmetic)
-            out[i] = min(int(np.floor(scaled) if floor else np.rint(scaled)), last_bin) + first_id
-    return ids, outside
-
-
-@kernel
-def _to_pixels(ids: Ints, bounds: Ints, per: int, sizes: Floats, steps: Any, offset: float, first_id: int) -> Floats:
-    real = type(steps)
-    xy = np.empty(len(ids))
-    for row in range(len(sizes)):
-        start, stop = 2 * per * bounds[row], 2 * per * bounds[row + 1]
-        values, out = ids[start:stop], xy[start:stop]
-        width, height = sizes[row, 0], sizes[row, 1]
-        for i in range(len(values)):
-            size = height if i & 1 else width
-            # A size that float32 rounds up would put the last bin outside the image.
-            out[i] = min(real(values[i] - first_id + offset) / steps * real(size), size)
-    return xy

@@ -10,8 +10,9 @@ from .._base.checks import MAX_VOCAB, whole
 class Vocab(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, repr_omit_defaults=True):
     """Explicit ids, to match a checkpoint or to sit inside a language model's vocabulary.
 
-    Each `*_start` is the first id of a range whose length the tokenizer knows. `size` defaults to the
-    last id plus one. PAD and EOS may be one id; nothing else may overlap.
+    Each `*_start` is the first id of a range whose length the tokenizer knows. `ranges` has those of
+    angles and further categories, by the name of their slot. `size` defaults to the last id plus one. PAD and
+    EOS may be one id; nothing else may overlap.
 
     >>> Vocab(coord_start=1000, class_start=100, bos=10, eos=0, pad=0).eos
     0
@@ -29,9 +30,10 @@ class Vocab(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     markers: dict[str, int] = msgspec.field(default_factory=dict)
     text_start: int | None = None
     size: int | None = None
+    ranges: dict[str, int] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name, value in [*msgspec.structs.asdict(self).items(), *self.markers.items()]:
+        for name, value in [*msgspec.structs.asdict(self).items(), *self.markers.items(), *self.ranges.items()]:
             if not isinstance(value, dict) and (value is not None or name in ("bos", "eos", "pad")):
                 whole(f"Vocab's {name}", value, 0, MAX_VOCAB)
 

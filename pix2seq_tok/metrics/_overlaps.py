@@ -16,7 +16,7 @@ _REACH = 0.05  # of the image's diagonal: how far apart two points are when they
 
 
 def kinds_of(objects: Objects) -> list[str]:
-    held = vars(objects)
+    held = objects._columns | {"_rings": objects._rings} if objects._rings else objects._columns
     return [name for name in _KINDS if name.replace("polygons", "_rings") in held]
 
 

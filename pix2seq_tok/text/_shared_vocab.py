@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import msgspec
-
-from ..grammar._codebook import ATTRIBUTES
-from ..grammar._table import CLASS, COORD, MARKER, TEXT
-from ..grammar._vocab import Vocab
+from ..grammar._codebook import vocab_of
+from ..grammar._table import CLASS, COORD, TEXT
 from ..tokenizer._tokenizer import Tokenizer
 
 
@@ -24,10 +21,11 @@ def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:
 
     names = {}
     for kind in sorted(book.first.keys() - {TEXT}, key=book.first.__getitem__):
-        if kind in (COORD, CLASS):
-            names[kind] = [f"<p2s_{'bin' if kind == COORD else 'class'}_{i}>" for i in range(book.length(kind))]
-        else:
-            names[kind] = [f"<p2s_{ATTRIBUTES[kind] if kind < MARKER else 'marker_' + book.markers[kind - MARKER]}>"]
+        attribute, key = book.place(kind)
+        stem = {COORD: "bin", CLASS: "class"}.get(kind) or (f"{attribute[:-1]}_{key}" if key else attribute)
+        names[kind] = (
+            [f"<p2s_{stem}_{i}>" for i in range(book.length(kind))] if book.is_range(kind) else [f"<p2s_{stem}>"]
+        )
     new = [name for group in names.values() for name in group]
     if backend is hf_tokenizer:
         hf_tokenizer.add_special_tokens(new)
@@ -39,10 +37,5 @@ def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:
     for kind, group in names.items():
         if [ids[name] for name in group] != list(range(starts[kind], starts[kind] + len(group))):
             raise ValueError(f"This tokenizer already had {group[0]} from another layout. Start from a fresh one.")
-    vocab = {
-        **{name: starts.get(kind) for kind, name in ATTRIBUTES.items()},
-        "markers": {name: starts[MARKER + i] for i, name in enumerate(book.markers)},
-        "text_start": 0 if text else None,
-        "size": max(ids.values()) + 1,
-    }
-    return Tokenizer(**{**tok._arguments(), "vocab": msgspec.convert(vocab, Vocab)})
+    places = {book.place(kind): start for kind, start in (starts | ({TEXT: 0} if text else {})).items()}
+    return Tokenizer(**{**tok._arguments(), "vocab": vocab_of(places, max(ids.values()) + 1)})

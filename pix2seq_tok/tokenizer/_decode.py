@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import ragged
-from .._base.checks import MAX_LENGTH, Floats, Ints, as_array, image_side, one_of
+from .._base.checks import MAX_LENGTH, Ints, as_array, image_sides, one_of
 from .._base.errors import DecodeError, Errors, Problem, strict_error
+from .._base.padding import MAX_CELLS
+from ..columns import Column
 from ..columns._objects import Objects, split
-from ..fields._fields import Frames, Piece
-from ..fields._records import read_records
+from ..columns._store import stored
+from ..fields import Frames
 from ..grammar import _parse as parse
 from ..grammar._table import EOS, NO_WAY, OTHER, START
 from ._plan import Plan
@@ -34,6 +36,7 @@ def one_row(ids: Any) -> tuple[Ints, Ints]:
 def many_rows(ids: Any) -> tuple[Ints, Ints]:
     """A matrix, or a list of sequences of any lengths, as flat ids and the offsets of its rows."""
     if isinstance(ids, list | tuple):
+        _check_cells(sum(len(row) for row in ids if getattr(row, "ndim", isinstance(row, list | tuple))))
         rows = [_integers(row) for row in ids]
         if all(row.ndim == 1 for row in rows):
             return np.concatenate([np.zeros(0, np.int64), *rows]), ragged.offsets([len(row) for row in rows])
@@ -43,10 +46,16 @@ def many_rows(ids: Any) -> tuple[Ints, Ints]:
     return array.ravel(), np.arange(len(array) + 1) * array.shape[1]
 
 
+def _check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise DecodeError(f"A batch of {count:,} tokens is past the limit of {MAX_CELLS:,}. Decode fewer rows at once.")
+
+
 def _integers(ids: Any) -> Ints:
     array = as_array(ids)
     if array.ndim and array.shape[-1] > MAX_LENGTH:
         raise DecodeError(f"A sequence of {array.shape[-1]:,} tokens is past the limit of {MAX_LENGTH:,}.")
+    _check_cells(array.size)
     if array.dtype.kind == "i" or not array.size:
         return np.require(array, np.int64, ("C", "W"))
     if array.dtype.kind == "u":
@@ -93,33 +102,15 @@ def without_noise(plan: Plan, parsed: Parsed) -> Parsed:
     return parsed._replace(records=parsed.records[real], rows=ragged.offsets(real.astype(np.int64))[parsed.rows])
 
 
-def read_objects(plan: Plan, parsed: Parsed, width: Any, height: Any, **more_columns: Any) -> list[Objects]:
+def read_objects(plan: Plan, parsed: Parsed, width: Any, height: Any, **more_columns: Column) -> list[Objects]:
     """One `Objects` a row."""
-    count = len(parsed.rows) - 1
-    sizes = np.empty((count, 2))
-    widths, heights = _sides("width", width, sizes[:, 0]), _sides("height", height, sizes[:, 1])
-    tokens, bounds = parse.gather(parsed.ids, parsed.records)
-    records, frames = Piece(tokens, plan.grammar.width, bounds), Frames(parsed.rows, sizes)
-    columns = read_records(plan.layout, plan.grammar, plan.book, records, frames) | more_columns
-    images = split(columns, parsed.rows.tolist(), widths, heights)
+    sizes = np.empty((len(parsed.rows) - 1, 2))
+    widths, heights = image_sides("width", width, sizes[:, 0]), image_sides("height", height, sizes[:, 1])
+    columns = plan.records.read(parsed.ids, parsed.records, Frames(parsed.rows, sizes, len(parsed.records)))
+    images = split(*stored(columns | more_columns), parsed.rows.tolist(), widths, heights)
     for row, problem in parsed.problems:
         images[row].problems.append(problem)
     return images
-
-
-def _sides(name: str, value: Any, out: Floats) -> list[float]:
-    """Check one size, or one a row, and copy them to `out`."""
-    array = as_array(value)
-    if array.ndim == 0:
-        out[:] = side = image_side(name, array.item())
-        return [side] * len(out)
-    if array.shape != out.shape:
-        raise ValueError(f"{name} has shape {array.shape} for {len(out)} row(s). Pass one number, or one a row.")
-    sides: list[float] = array.tolist()
-    if array.dtype.kind not in "iu" or array.min(initial=1) <= 0:
-        sides = [image_side(f"{name} of row {row}", side) for row, side in enumerate(sides)]
-    out[:] = sides
-    return sides
 
 
 def _problem(plan: Plan, ids: Ints, position: int, state: int, number: int, code: int) -> Problem:

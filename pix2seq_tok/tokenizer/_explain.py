@@ -43,8 +43,9 @@ class Explanation:
     def __rich__(self) -> Any:
         from rich.text import Text
 
-        text = Text()
+        lines = []
         for line in self._lines:
+            text = Text()
             text.append(f"{line.position:>4}  {line.title:<10}", "bold")
             for token in line.tokens:
                 text.append(f" {token.meaning}", token.colour[0])
@@ -52,9 +53,8 @@ class Explanation:
             for fault in line.faults:
                 text.append(f"\n      ^ {fault}", _FAULT[0])
             text.rstrip()
-            text.append("\n")
-        text.rstrip()
-        return text
+            lines.append(text)
+        return Text("\n").join(lines)
 
     def __repr__(self) -> str:
         if not sys.stdout.isatty():
@@ -137,9 +137,12 @@ class _Speller:
         book, slot = self.plan.book, None if state is None else self.plan.grammar.slots[state]
         kind = PAD if token in (book.vocab.pad, parse.IGNORE) and not closing else book.kind_of(token)
         offset = token - book.first.get(kind, 0)
-        if kind == COORD and slot:
-            xy = book.grid.pixels(np.array([token, token]), np.array([0, 1]), 1, np.array([self.size], float))
-            meaning = f"{slot.name}={xy[slot.axis]:.{3 if self.size == (1, 1) else 1}f}"
+        if slot and slot.measure in ("position", "size", "angle"):
+            value = self.plan.records.value(*self.plan.grammar.places[state, :2], token, self.size)
+            shown = f"{np.degrees(value):.1f} deg" if slot.period else f"{value:.{3 if self.size == (1, 1) else 1}f}"
+            meaning = f"{slot.name}={shown}"
+        elif slot and slot.source == "own":
+            meaning = f"{slot.name}={offset}"
         elif kind == COORD:
             meaning = f"bin {offset}"
         elif kind == CLASS:
@@ -149,5 +152,5 @@ class _Speller:
         elif kind == OTHER:
             meaning = "unknown"
         else:
-            meaning = (f"{slot.name}=" if slot and slot.axis >= 0 else "") + book.name(kind).removeprefix("the ")
+            meaning = (f"{slot.name}=" if slot and slot.axis else "") + book.name(kind).removeprefix("the ")
         return _Token(token, meaning, _COLOURS.get(kind, _PLAIN))

@@ -1,14 +1,19 @@
 """A tokenizer's declaration, checked once and compiled into what encoding and decoding run on."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from ..fields._fields import Field, Label, Marker, Polygon, Text
-from ..fields._records import build_grammar
+from ..fields import Field, Text
+from ..fields._records import Records
+from ..grammar import Slot, SlotTable
 from ..grammar._codebook import Codebook
 from ..grammar._quantizer import Quantizer
-from ..grammar._table import NOISE
+from ..grammar._slots import slots_in
+from ..grammar._table import NOISE, Grammar, Name
 from ..grammar._vocab import Vocab
+
+UNSLOTTED_ROLES = ("eos", "noise_box", "prompt", "pad")
 
 
 class Plan:
@@ -26,28 +31,56 @@ class Plan:
     ) -> None:
         self.layout, self.prompt = _fields("layout", layout), _fields("prompt", prompt)
         self.noise, self.single = noise, single
-        fields = self.layout + self.prompt
-        if all(isinstance(field, Marker) for field in self.layout):
+        self.columns = [field.column for field in self.layout if field.column]
+        if not self.columns:
             raise ValueError("The layout needs a field that holds data, for example [Box(), Label()].")
-        if Label() in fields and not num_classes:
+        fields = self.layout + self.prompt
+        slots = [slot for field in fields for slot in slots_in(field.slots())]
+        if not num_classes and any(slot.source == "classes" for slot in slots):
             raise ValueError("The layout has a Label but num_classes is 0. Pass the number of classes.")
         texts = [field.text_tokenizer for field in fields if isinstance(field, Text)]
         if any(text != texts[0] for text in texts[1:]):
             raise ValueError("The prompt and the layout must use the same text tokenizer.")
-        if noise and Label() not in self.layout and not texts:
-            raise ValueError("noise=True adds a class, but the layout has no Label. Add one.")
-
-        markers = list(dict.fromkeys(field.name for field in fields if isinstance(field, Marker)))
-        self.grammar = build_grammar(self.layout, markers, noise, single)
-        used = self.grammar.used | ({NOISE} if noise else set())
-        if self.prompt:
-            used |= build_grammar(self.prompt, markers, noise=False, single=True).used
+        if not texts and any(slot.source == "text" for slot in slots):
+            raise ValueError("A slot of text needs a Text field in the layout or the prompt, for its text tokenizer.")
         self.text = texts[0] if texts else None
-        self.book = Codebook(vocab, used, markers, quantizer, bins, num_classes, self.text)
-        self.has_polygons = any(isinstance(field, Polygon) for field in self.layout)
+
+        named = _named_ranges(slots)
+        self.grammar = Grammar([(f.column, f.slots()) for f in self.layout], list(named), noise, single)
+        self._opening = (
+            Grammar([(f.column, f.slots()) for f in self.prompt], list(named), False, True) if prompt else None
+        )
+        if noise and NOISE not in self.grammar.used and not texts:
+            raise ValueError("noise=True adds a class, but the layout has no Label. Add one.")
+        if taken := [slot.role for slot in self.grammar.slots if slot.role in UNSLOTTED_ROLES]:
+            raise ValueError(f"{taken[0]!r} names a loss weight, so it cannot be a column or a role. Choose another.")
+        used = self.grammar.used | (self._opening.used if self._opening else set()) | ({NOISE} if noise else set())
+        self.book = Codebook(vocab, used, named, bins, num_classes, self.text)
+        self.records = Records(self.layout, self.grammar, self.book, quantizer, bins)
+        self.prompt_records = self._opening and Records(self.prompt, self._opening, self.book, quantizer, bins)
+
+    @cached_property
+    def slots(self) -> SlotTable:
+        return SlotTable(self.grammar, self._opening, self.book)
 
 
 def _fields(name: str, fields: Any) -> tuple[Field, ...]:
     if not isinstance(fields, list | tuple) or not all(isinstance(field, Field) for field in fields):
         raise ValueError(f"{name} must be a list of fields, such as [Box(), Label()]; got {fields!r:.80}.")
+    seen = set()
+    for field in fields:
+        if not hasattr(field, "column"):
+            raise ValueError(f'{type(field).__name__} must name its column, as in `column: str = "circles"`.')
+        if field.column and field.column in seen:
+            raise ValueError(f"The {name} has two {type(field).__name__} fields, but Objects has one such column.")
+        seen.add(field.column)
     return tuple(fields)
+
+
+def _named_ranges(slots: Sequence[Slot]) -> dict[Name, int]:
+    """The length of each marker and own range."""
+    named: dict[Name, int] = {}
+    for slot in slots:
+        if slot.source in ("marker", "own") and named.setdefault((slot.source, slot.key), slot.count) != slot.count:
+            raise ValueError(f"Two slots called {slot.key!r} differ in their number of ids. Give each its own name.")
+    return named

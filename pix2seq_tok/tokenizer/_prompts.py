@@ -7,8 +7,7 @@ import numpy as np
 
 from .._base.checks import Ints
 from ..columns._objects import Objects, unchecked
-from ..fields._batch import Batch
-from ..fields._records import write_records
+from ..fields._frames import Source
 from ._decode import one_row
 from ._plan import Plan
 
@@ -27,10 +26,9 @@ def prompt_rows(plan: Plan, prompts: Sequence[Any]) -> list[Ints]:
             rows.append(one_row(prompt)[0])
             if rows[-1].min(initial=0) < 0 or plan.book.vocab.bos in rows[-1]:
                 raise ValueError(f"prompt {number} holds BOS or a negative id. Pass it without padding or BOS.")
-    if plan.prompt and records:
-        written = write_records(plan.prompt, Batch(records, [1] * len(records), 0), plan.book)
-        bounds = np.arange(len(records) + 1) * written.width if written.width else written.bounds
-        for number, row in zip(places, np.split(written.tokens, bounds[1:-1]), strict=True):
+    if plan.prompt_records and records:
+        tokens, width, bounds = plan.prompt_records.write(Source(records, user="the prompt"))
+        for number, row in zip(places, np.split(tokens, len(records) if width else bounds[1:-1]), strict=True):
             rows[number] = row
     return rows
 

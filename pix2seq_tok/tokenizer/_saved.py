@@ -8,12 +8,23 @@ import msgspec
 
 from .._base.files import PathLike
 from .._base.text_codec import TextCodec
-from ..fields._fields import AnyField
+from ..fields import Field
+from ..fields._field import field_from, field_type
 from ..grammar._quantizer import Quantizer
+from ..grammar._slots import described
 from ..grammar._vocab import Vocab
 
 FORMAT = "pix2seq_tok.tokenizer"
-VERSION = 1
+VERSIONS = (1, 2)
+
+# The fields of version 1, each with the keys that version 2 added and the values that version 1 implies.
+# A tokenizer is saved as version 1 wherever it can be, so that its fingerprint in token files stays the same.
+_FIRST_FIELDS: dict[str, dict[str, Any]] = {
+    **{tag: {} for tag in ("point", "box", "keypoints", "marker", "text")},
+    "polygon": {"holes": False},
+    "label": {"column": "labels", "classes": None},
+}
+_FIRST_VOCAB: dict[str, Any] = {"ranges": {}}
 
 
 class Saved(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -21,8 +32,8 @@ class Saved(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     format: str
     version: int
-    layout: tuple[AnyField, ...]
-    prompt: tuple[AnyField, ...]
+    layout: list[dict[str, Any]]
+    prompt: list[dict[str, Any]]
     bins: int
     num_classes: int
     noise: bool
@@ -32,24 +43,62 @@ class Saved(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 def to_json(arguments: dict[str, Any]) -> bytes:
-    encoded = msgspec.json.encode(Saved(format=FORMAT, version=VERSION, **arguments), enc_hook=_to_json)
-    return msgspec.json.format(encoded) + b"\n"
+    fields = {name: [_written(field) for field in arguments[name]] for name in ("layout", "prompt")}
+    document = _plain(Saved(format=FORMAT, version=2, **arguments | fields))
+    added = _added(document)
+    if all(implied is not None and implied.items() <= written.items() for written, implied in added):
+        document["version"] = 1
+        for written, implied in added:
+            for key in implied or ():
+                del written[key]
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 def read(path: PathLike) -> dict[str, Any]:
     document = msgspec.json.decode(Path(path).read_text(encoding="utf-8-sig"))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'not a saved tokenizer: it has no "format": "{FORMAT}".')
-    if document.get("version") != VERSION:
+    if document.get("version") not in VERSIONS:
         raise ValueError(
-            f"it has format version {document.get('version')!r}, and this release reads version {VERSION}. "
+            f"it has format version {document.get('version')!r}, and this release reads up to version {VERSIONS[-1]}. "
             "Upgrade pix2seq_tok to read a newer file."
         )
-    saved = msgspec.convert(document, Saved, dec_hook=_from_json)
-    _require_keys(msgspec.to_builtins(saved, enc_hook=_to_json), document, "$")
+    saved = msgspec.convert(document, Saved)
+    for written, implied in _added(document) if saved.version == 1 else ():
+        written.update((implied or {}) | written)
+    _require_keys(_plain(saved), document, "$")
     arguments = msgspec.structs.asdict(saved)
+    for name in ("layout", "prompt"):
+        arguments[name] = [_field(written, f"$.{name}[{i}]") for i, written in enumerate(document[name])]
     del arguments["format"], arguments["version"]
     return arguments
+
+
+def _added(document: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any] | None]]:
+    """The parts that version 2 changed, each with what version 1 implies there, or None if it has no such part."""
+    fields = [(field, _FIRST_FIELDS.get(str(field.get("field")))) for field in document["layout"] + document["prompt"]]
+    return [*fields, (document["vocab"], _FIRST_VOCAB)]
+
+
+def _written(field: Field) -> dict[str, Any]:
+    written: dict[str, Any] = _plain(field)
+    field_type(written["field"])  # a tag that two classes have could not be loaded
+    # A user's class may change between saving and loading, and its slots would show that.
+    return (
+        written if type(field).__module__.startswith("pix2seq_tok.") else written | {"slots": described(field.slots())}
+    )
+
+
+def _field(written: dict[str, Any], place: str) -> Field:
+    try:
+        field = field_from({key: value for key, value in written.items() if key != "slots"})
+    except ValueError as error:
+        raise ValueError(f"at `{place}`: {error}") from None
+    now = _written(field)
+    if now.pop("slots", None) != written.get("slots"):
+        raise ValueError(f"the field {written['field']!r} declares other slots than when it was saved. Use that class.")
+    _require_keys(now, written, place)
+    return field
 
 
 def _require_keys(whole: Any, written: Any, place: str) -> None:
@@ -59,15 +108,10 @@ def _require_keys(whole: Any, written: Any, place: str) -> None:
             if key not in written:
                 raise ValueError(f"it has no `{key}` at `{place}`. Add the key, or save the tokenizer again.")
             _require_keys(value, written[key], f"{place}.{key}")
-    elif isinstance(whole, list | tuple):
-        for i, value in enumerate(whole):
-            _require_keys(value, written[i], f"{place}[{i}]")
 
 
-def _to_json(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     # A text tokenizer stays in its own library's JSON, as one string.
-    return value._definition if isinstance(value, TextCodec) else operator.index(value)
-
-
-def _from_json(kind: type, value: Any) -> TextCodec:
-    return TextCodec(value)
+    return msgspec.to_builtins(
+        value, enc_hook=lambda v: v._definition if isinstance(v, TextCodec) else operator.index(v)
+    )

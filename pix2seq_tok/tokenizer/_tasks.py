@@ -1,65 +1,85 @@
-"""Matching a dataset's objects to a layout."""
+"""Matching a dataset's objects to a layout. A task is the name of a geometric column."""
 
 from typing import Literal
 
 import numpy as np
 
-from .._base.checks import Bools, one_of
+from .._base import ragged
+from .._base.checks import Bools
+from ..columns import Geometry, Polygons
 from ..columns._annotations import Annotations
 from ..columns._objects import Objects
-from ..fields._fields import Box, Field, Keypoints, Label, Point, Polygon, Text
+from ..fields import Box, Field, Keypoints, Label, Point, Polygon, Polyline, RotatedBox
 from ._tokenizer import Tokenizer
 
-Task = Literal["boxes", "keypoints", "polygons", "points"]
+# The tasks that have a built-in field. A user's column is a task too, with a tokenizer of its own.
+Task = Literal["boxes", "keypoints", "polygons", "points", "rotated_boxes", "polylines"]
+_FIELDS = {str(field.column): field for field in (Polygon, RotatedBox, Polyline, Keypoints, Box, Point)}
 
-# The first of these that a layout has is what it is judged by.
-_FIELDS: dict[Task, type[Field]] = {"polygons": Polygon, "keypoints": Keypoints, "boxes": Box, "points": Point}
 
-
-def has(tok: Tokenizer, field: type[Field]) -> bool:
+def has(tok: Tokenizer, field: type[Field]) -> bool:  # SHIM
     return any(isinstance(own, field) for own in tok.layout)
 
 
-def task_of(tok: Tokenizer) -> Task:
-    for task, field in _FIELDS.items():
-        if has(tok, field):
-            return task
+def columns_written(tok: Tokenizer) -> list[str]:
+    return tok._plan.columns
+
+
+def geometry_of(tok: Tokenizer) -> list[str]:
+    """The geometric columns that the layout writes, the most detailed first."""
+    return list(tok.decode([tok.bos_id, tok.eos_id], width=1, height=1).geometry())
+
+
+def task_of(tok: Tokenizer) -> str:
+    """The column that a layout is judged by."""
+    for name in geometry_of(tok):
+        return name
     raise ValueError("The layout has no geometry. Add a Box, Point, Keypoints or Polygon.")
 
 
-def require(annotations: Annotations, task: Task) -> None:
+def require(annotations: Annotations, task: str) -> None:
     """Refuse a task that the dataset has nothing for."""
-    one_of("task", task, _FIELDS)
-    held = {name.replace("_rings", "polygons") for name in annotations._columns} | {"points"}
+    held = [*dict.fromkeys([*annotations.geometry(), "points"])]
     if task not in held:
-        others = " or ".join(name for name in _FIELDS if name in held)
-        raise ValueError(f"The dataset has no {task}. Choose the task {others}.")
+        raise ValueError(f"The dataset has no {task}. Choose the task {' or '.join(held)}.")
 
 
-def default_tokenizer(annotations: Annotations, task: Task, bins: int) -> Tokenizer:
+def default_tokenizer(annotations: Annotations, task: str, bins: int) -> Tokenizer:
     require(annotations, task)
-    if task == "points" and "points" not in annotations._columns:
+    if task not in _FIELDS:
+        raise ValueError(f"There is no built-in field for {task}. Pass a tokenizer that writes them.")
+    if task not in annotations.geometry():
         return Tokenizer([Point()], bins=bins)
-    field = Keypoints(annotations._columns["keypoints"].shape[1]) if task == "keypoints" else _FIELDS[task]()
-    return Tokenizer([field, Label()], bins=bins, num_classes=max(len(annotations.class_names), 1))
+    column = annotations.column(task)
+    settings = {"count": column.values.shape[1]} if task == "keypoints" else {}
+    if isinstance(column, Polygons) and len(column.holes().vertices):
+        settings["holes"] = True
+    return Tokenizer([_FIELDS[task](**settings), Label()], bins=bins, num_classes=max(len(annotations.class_names), 1))
 
 
 def writable(tok: Tokenizer, objects: Objects) -> Bools:
     """Which objects have the geometry that the layout is about: a ring for a polygon, a joint for a pose."""
-    kept = np.ones(len(objects), bool)
-    if has(tok, Polygon) and objects._rings is not None:
-        kept &= np.diff(objects._rings.object_bounds) > 0
-    elif has(tok, Keypoints) and objects.visibility is not None and (tok.single or not has(tok, Box)):
-        kept &= objects.visibility.any(axis=1)
+    kept, written = np.ones(len(objects), bool), columns_written(tok)
+    own = {name: column for name, column in objects.geometry().items() if name in written}
+    for name, column in own.items():
+        # Missing joints can be written, and are worth it beside another geometry.
+        if name != "keypoints" or (len(own) == 1 if not tok.single else next(iter(own)) == name):
+            kept &= column.present()
     return kept
 
 
 def fitted(tok: Tokenizer, objects: Objects, class_names: list[str]) -> Objects:
     """The writable objects, with the columns that the layout needs and a dataset only implies."""
-    if has(tok, Point) and objects.points is None:
-        objects = with_points(objects, vertices=not has(tok, Box) and not has(tok, Polygon))
-    if has(tok, Text) and objects.texts is None and class_names:
+    written = [field.column for field in (*tok.layout, *tok.prompt)]
+    lacking = set(written) - objects._schema.keys()
+    if "boxes" in lacking and (boxes := objects.extents()) is not None:
+        objects = objects.replace(boxes=boxes)
+    if "points" in lacking:
+        objects = with_points(objects, vertices=objects.geometry().keys().isdisjoint(written))
+    if "texts" in lacking and class_names:
         objects = with_names(objects, class_names)
+    if "labels" in lacking and len(class_names) == 1:
+        objects = objects.replace(labels=np.zeros(len(objects)))
     kept = writable(tok, objects)
     return objects if kept.all() else objects[kept]
 
@@ -70,8 +90,11 @@ def with_names(objects: Objects, class_names: list[str]) -> Objects:
 
 def with_points(objects: Objects, *, vertices: bool) -> Objects:
     """Each polygon vertex as a point of its own, as Pix2Poly takes them, or else each box's centre."""
-    if vertices and (rings := objects._rings) is not None:
-        labels = None if objects.labels is None else np.repeat(objects.labels, np.diff(rings.vertex_bounds))
-        return Objects(points=rings.vertices, labels=labels, width=objects.width, height=objects.height)
-    boxes = objects.boxes
+    geometry = objects.geometry()
+    if vertices and "polygons" in geometry:
+        xy, offsets = geometry["polygons"].vertices()
+        others = {name: column for name, column in objects._typed().items() if not isinstance(column, Geometry)}
+        taken = {name: column.take(ragged.owners(offsets)) for name, column in others.items()}
+        return Objects(points=xy, width=objects.width, height=objects.height, **taken)
+    boxes = objects.extents()
     return objects if boxes is None else objects.replace(points=(boxes[:, :2] + boxes[:, 2:]) / 2)

@@ -3,25 +3,31 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._base.checks import MAX_VOCAB, whole
 from .._base.errors import Errors
 from .._base.files import PathLike, replacing
-from .._base.padding import Padding, PadLength, PadSide
+from .._base.padding import Padding
 from ..columns._objects import Objects
-from ..fields._fields import Field
+from ..fields import Field
+from ..fields._frames import Source
+from ..grammar import SlotTable
 from ..grammar._quantizer import Quantizer
 from ..grammar._vocab import Vocab
 from . import _decode as decode
 from . import _saved as saved
-from ._encode import FirstVertex, Options, Order, OutOfRange, Truncation, Winding, encode_rows
+from ._encode import encode_rows
 from ._encoded import Encoded
 from ._explain import Explanation, explain
+from ._options import BatchOptions, Options, padder_from, spelt_out
 from ._plan import Plan
 from ._prompts import prompt_rows
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -94,20 +100,13 @@ class Tokenizer:
     def noise_id(self) -> int | None:
         return self.vocab.noise
 
-    def encode(
-        self,
-        objects: Objects,
-        *,
-        order: Order = "given",
-        seed: int | None = None,
-        max_objects: int | None = None,
-        max_tokens: int | None = None,
-        truncation: Truncation = "head",
-        out_of_range: OutOfRange = "clip",
-        winding: Winding = "given",
-        first_vertex: FirstVertex = "given",
-        max_vertices: int | None = None,
-    ) -> Encoded:
+    @property
+    def slots(self) -> SlotTable:
+        """What each place in a record holds, and the slot of each token of a sequence."""
+        return self._plan.slots
+
+    @spelt_out(Options)
+    def encode(self, objects: Objects, *, seed: int | None = None, **options: "Unpack[Options]") -> Encoded:
         """The ids of one image.
 
         Objects are put in `order`: "area" is largest first, and "raster" and "distance" go by the top left
@@ -115,33 +114,19 @@ class Tokenizer:
         the last ones ("head") or any ("random"). `winding` and `first_vertex` rewrite each polygon ring, and
         `max_vertices` simplifies each object to that many. Every "random" needs `seed`.
         """
-        options = Options(order, max_objects, max_tokens, truncation, out_of_range, winding, first_vertex, max_vertices)
-        ids, index, stats = encode_rows(self._plan, [objects], None if seed is None else [seed], options, named=False)
+        ids, index, stats = encode_rows(self._plan, Source([objects], None), None if seed is None else [seed], options)
         return Encoded(ids, np.ones(len(ids), bool), stats.item(2), stats.item(3), index, stats[1])
 
+    @spelt_out(BatchOptions)
     def encode_batch(
-        self,
-        objects: Iterable[Objects],
-        *,
-        seeds: Any = None,
-        padding: PadLength = "longest",
-        pad_side: PadSide = "right",
-        pad_to_multiple_of: int | None = None,
-        order: Order = "given",
-        max_objects: int | None = None,
-        max_tokens: int | None = None,
-        truncation: Truncation = "head",
-        out_of_range: OutOfRange = "clip",
-        winding: Winding = "given",
-        first_vertex: FirstVertex = "given",
-        max_vertices: int | None = None,
+        self, objects: Iterable[Objects], *, seeds: Any = None, **options: "Unpack[BatchOptions]"
     ) -> Encoded:
         """One padded row an image. Row i equals `encode(objects[i], seed=seeds[i])`.
 
-        `padding` is "longest" or a length. It never cuts a row: `max_tokens` does that.
+        `padding` is "longest" or a length. It never cuts a row: `max_tokens` does that. A dataset or
+        an `Objects.batch` is encoded from its flat columns, which is quicker than a list.
         """
-        padder = Padding(padding, pad_side, pad_to_multiple_of)
-        options = Options(order, max_objects, max_tokens, truncation, out_of_range, winding, first_vertex, max_vertices)
+        padder = padder_from(options)
         flat, index, stats = encode_rows(self._plan, objects, seeds, options)
         ids, mask = padder.matrix(flat, stats[0], self.pad_id)
         return Encoded(ids, mask, stats[2], stats[3], index, stats[1])

@@ -11,11 +11,11 @@ from .._base.checks import MAX_LENGTH, Bools, Floats, Ints, whole
 from .._base.jit import kernel
 from .._base.padding import MAX_CELLS
 from .._base.seeds import Seeds, below, draw, shuffle, uniform
-from ..fields._batch import Batch
-from ..fields._fields import Box, Label, Marker
-from ..fields._records import write_records
+from ..columns import Batch
+from ..fields._frames import Source
 from ..grammar._table import CLASS, NOISE
-from ..tokenizer._encode import Options, encode_rows, image_list
+from ..tokenizer._encode import encode_rows
+from ..tokenizer._options import checked
 from ..tokenizer._plan import Plan
 
 _DUPLICATE, _SHIFTED, _RANDOM = range(3)
@@ -48,28 +48,27 @@ class Noise:
 
 
 def noisy_records(
-    plan: Plan, objects: Any, row_seeds: Seeds, options: Options, noise: Noise
+    plan: Plan, source: Source, row_seeds: Seeds, options: dict[str, Any], noise: Noise
 ) -> tuple[Ints, Ints, Bools]:
     """(rows, total, width) records, the corrupted class of each, and which are real."""
     rows, total, width = len(row_seeds), int(noise.total), plan.grammar.width
-    _check(plan, options, rows, total)
-    images, counts = image_list(objects)
-    most = total if options.max_objects is None else min(options.max_objects, total)
-    _, index, stats = encode_rows(plan, images, row_seeds, options._replace(max_objects=most))
-    batch, kept = Batch(images, counts, 0), stats[1]
-    chosen = index + np.repeat(batch.rows[:-1], kept)
-    real = np.arange(total) < kept[:, None]
+    options = checked(options)
+    _check(plan, options["max_tokens"], rows, total)
+    most = total if options["max_objects"] is None else min(options["max_objects"], total)
+    _, index, (_, kept, *_) = encode_rows(plan, source, row_seeds, options | {"max_objects": most})
+    chosen, real = index + np.repeat(source._rows[:-1], kept), np.arange(total) < kept[:, None]
 
-    boxes = _with_noise(batch.column("boxes", (4,))[chosen], ragged.offsets(kept), batch.sizes, row_seeds, total)
-    labels = np.zeros((rows, total), np.int64)
-    labels[real] = batch.column("labels", (), np.int64)[chosen]
-    filled = batch.with_columns(total, boxes=boxes.reshape(-1, 4), labels=labels.ravel())
-    records = write_records(plan.layout, filled, plan.book).tokens.reshape(rows, total, width)
+    boxes, labels = np.zeros((0, 4)), np.zeros((rows, total), np.int64)
+    if len(chosen):
+        boxes, labels[real] = source.column("boxes").values[chosen], source.column("labels").values[chosen]
+    boxes = _with_noise(boxes, ragged.offsets(kept), source._sizes, row_seeds, total).reshape(-1, 4)
+    filled = Batch({"boxes": boxes, "labels": labels.ravel()}, np.arange(rows + 1) * total, source._sizes)
+    records = plan.records.write(Source(filled))[0].reshape(rows, total, width)
 
     classes, noise_id = records[:, :, label_place(plan)], plan.book.first[NOISE]
     classes[~real] = noise_id
     chances = seeds.uniforms(row_seeds, seeds.CORRUPTION, np.full(rows, 2 * total)).reshape(rows, total, 2)
-    other = plan.book.first[CLASS] + (chances[..., 1] * plan.book.num_classes).astype(np.int64)
+    other = plan.book.first[CLASS] + (chances[..., 1] * plan.book.length(CLASS)).astype(np.int64)
     other[chances[..., 0] >= noise.true_class + noise.random_class] = noise_id
     return records, np.where(chances[..., 0] < noise.true_class, classes, other), real
 
@@ -80,13 +79,13 @@ def label_place(plan: Plan) -> int:
     return int(plan.grammar.width - 1 - plan.grammar.table.left[slot])
 
 
-def _check(plan: Plan, options: Options, rows: int, total: int) -> None:
+def _check(plan: Plan, max_tokens: int | None, rows: int, total: int) -> None:
     if not plan.noise:
         raise ValueError("Noise objects need the noise class. Build the tokenizer with noise=True.")
-    if {type(field) for field in plan.layout} - {Marker} != {Box, Label} or plan.single:
+    if set(plan.columns) != {"boxes", "labels"} or plan.single or not plan.grammar.width:
         raise ValueError("Noise makes up boxes, so the layout must be a Box and a Label, with any markers.")
     length = total * plan.grammar.width + 1
-    if length > min(options.max_tokens or MAX_LENGTH, MAX_LENGTH) or rows * length > MAX_CELLS:
+    if length > min(max_tokens or MAX_LENGTH, MAX_LENGTH) or rows * length > MAX_CELLS:
         raise ValueError(f"Noise(total={total}) makes {length:,} tokens a row, past max_tokens or the limit. Lower it.")
 
 

@@ -3,41 +3,41 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base import ragged
 from .._base.checks import Bools, Ints, one_of
-from .._base.padding import Padding, PadLength, PadSide
 from .._base.seeds import MASKING, TEXT_DROPOUT, Seeds, as_seeds, uniforms
 from ..columns._objects import Objects
-from ..fields._records import slots_of
-from ..grammar._table import BOS, EOS, MISSING, NOISE, START, TEXT
-from ..tokenizer._encode import FirstVertex, Options, Order, OutOfRange, Truncation, Winding, encode_rows, image_list
+from ..fields._frames import Source
+from ..grammar._table import MISSING, NOISE, TEXT
+from ..tokenizer._encode import encode_rows
+from ..tokenizer._options import BatchOptions, padder_from, spelt_out
 from ..tokenizer._plan import Plan
 from ..tokenizer._prompts import prompt_rows
 from ..tokenizer._tokenizer import Tokenizer
 from ._noise import Noise, label_place, noisy_records
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 Weights = NDArray[np.float32]
 
-_TAUGHT = (
-    "point",
-    "box",
-    "keypoint",
-    "missing",
-    "polygon",
-    "separator",
-    "label",
-    "noise",
-    "marker",
-    "text",
-    "end",
-    "eos",
-)
-DEFAULT_WEIGHTS = dict.fromkeys(_TAUGHT, 1.0) | dict.fromkeys(("noise_box", "prompt", "pad"), 0.0)
+# A layout's own roles count too. These may be named whatever the layout, so that one config serves several.
+_TAUGHT = "point box rotated_box keypoint missing polygon polyline separator label noise marker text end eos"
+_DEFAULT_WEIGHTS = dict.fromkeys(_TAUGHT.split(), 1.0) | dict.fromkeys(("noise_box", "prompt", "pad"), 0.0)
+
+
+class TrainingOptions(BatchOptions, total=False):
+    """The options of `training_batch` that hold for a whole dataset."""
+
+    noise: Noise | None
+    weights: Mapping[str, float] | None
+    mask_keypoints: bool
+    text_dropout: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,7 @@ class _Rows(NamedTuple):
     lengths: Ints
 
 
+@spelt_out(BatchOptions, order="random")
 def training_batch(
     tok: Tokenizer,
     objects: Iterable[Objects],
@@ -75,17 +76,7 @@ def training_batch(
     prompts: Sequence[Any] | None = None,
     mask_keypoints: bool = False,
     text_dropout: float = 0.0,
-    padding: PadLength = "longest",
-    pad_side: PadSide = "right",
-    pad_to_multiple_of: int | None = None,
-    order: Order = "random",
-    max_objects: int | None = None,
-    max_tokens: int | None = None,
-    truncation: Truncation = "head",
-    out_of_range: OutOfRange = "clip",
-    winding: Winding = "given",
-    first_vertex: FirstVertex = "given",
-    max_vertices: int | None = None,
+    **options: "Unpack[BatchOptions]",
 ) -> TrainingBatch:
     """Encode a batch for training, by default in random order. Row i depends only on `objects[i]` and `seeds[i]`.
 
@@ -100,18 +91,17 @@ def training_batch(
     >>> batch.inputs.tolist(), batch.targets.tolist(), batch.weights.tolist()
     ([[10, 2, 7]], [[2, 7, 11]], [[1.0, 1.0, 0.5]])
     """
-    plan, padder, by_role = tok._plan, Padding(padding, pad_side, pad_to_multiple_of), _weights(weights or {})
-    options = Options(order, max_objects, max_tokens, truncation, out_of_range, winding, first_vertex, max_vertices)
-    images, _ = image_list(objects)
-    row_seeds = as_seeds(seeds, len(images))
+    plan, padder, by_role = tok._plan, padder_from(options), _weights(tok, weights or {})
+    source, choices = Source(objects), {"order": "random", **options}
+    row_seeds = as_seeds(seeds, len(source._sizes))
     if noise is None:
-        rows = _plain_rows(plan, images, row_seeds, options, by_role, mask_keypoints, text_dropout)
+        rows = _plain_rows(plan, source, row_seeds, choices, by_role, mask_keypoints, text_dropout)
     else:
-        rows = _noisy_rows(plan, images, row_seeds, options, by_role, noise)
+        rows = _noisy_rows(plan, source, row_seeds, choices, by_role, noise)
 
     responses = None
     if prompts is not None or plan.prompt:
-        before = prompt_rows(plan, [None] * len(images) if prompts is None else prompts)
+        before = prompt_rows(plan, [None] * len(row_seeds) if prompts is None else prompts)
         rows, responses = _prompted(rows, before, by_role["prompt"])
     ids, mask = padder.matrix(rows.ids, rows.lengths, tok.pad_id)
     inputs = ids if rows.inputs is rows.ids else padder.matrix(rows.inputs, rows.lengths, tok.pad_id)[0]
@@ -124,32 +114,30 @@ def training_batch(
     )
 
 
-def _weights(overrides: Mapping[str, float]) -> dict[str, float]:
+def _weights(tok: Tokenizer, overrides: Mapping[str, float]) -> dict[str, float]:
+    defaults = {slot.role: 1.0 for slot in tok.slots if slot.role} | _DEFAULT_WEIGHTS
     for role, weight in overrides.items():
-        one_of("A weight's role", role, DEFAULT_WEIGHTS)
+        one_of("A weight's role", role, defaults)
         if not 0 <= weight < math.inf:
             raise ValueError(f"The weight of {role!r} must be finite and 0 or more, got {weight}.")
-    return DEFAULT_WEIGHTS | {role: float(weight) for role, weight in overrides.items()}
+    return defaults | {role: float(weight) for role, weight in overrides.items()}
 
 
 def _plain_rows(
     plan: Plan,
-    images: list[Objects],
+    source: Source,
     seeds: Seeds,
-    options: Options,
+    options: dict[str, Any],
     by_role: dict[str, float],
     mask_keypoints: bool,
     text_dropout: float,
 ) -> _Rows:
-    ids, _, (lengths, *_) = encode_rows(plan, images, seeds, options)
+    ids, _, (lengths, *_) = encode_rows(plan, source, seeds, options)
     bounds, grammar, book = ragged.offsets(lengths), plan.grammar, plan.book
 
-    # The grammar's table, with BOS leading back to START and one more state for EOS.
-    step = np.vstack([grammar.chained, grammar.chained[START]])
-    step[:, BOS], step[:, EOS] = START, len(grammar.slots)
-    roles = ["prompt", *(slot.role for slot in grammar.slots[1:]), "eos"]
-    slots = slots_of(ids, bounds, book.kinds, step)
-    weights = np.array([0.0, *(by_role[role] for role in roles[1:])], np.float32)[slots]
+    roles, slots = [slot.role for slot in plan.slots], plan.slots.walk(ids)  # each BOS starts the walk afresh
+    weights = np.array([by_role.get(role, 0.0) for role in roles], np.float32)[slots]
+    weights[bounds[1:] - 1] = by_role["eos"]
 
     inputs = ids
     if mask_keypoints:
@@ -167,10 +155,10 @@ def _plain_rows(
 
 
 def _noisy_rows(
-    plan: Plan, images: list[Objects], seeds: Seeds, options: Options, by_role: dict[str, float], noise: Noise
+    plan: Plan, source: Source, seeds: Seeds, options: dict[str, Any], by_role: dict[str, float], noise: Noise
 ) -> _Rows:
     """Every slot is full, so as in Pix2Seq there is no EOS."""
-    records, corrupted, real = noisy_records(plan, images, seeds, options, noise)
+    records, corrupted, real = noisy_records(plan, source, seeds, options, noise)
     rows, total, width = records.shape
     ids = np.empty((rows, total * width + 1), np.int64)
     ids[:, 0], ids[:, 1:] = plan.book.vocab.bos, records.reshape(rows, total * width)

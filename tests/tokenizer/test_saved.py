@@ -68,7 +68,7 @@ def test_a_file_of_format_version_1_gives_the_ids_that_it_always_gave():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"colour": "red"}, "unknown field `colour`"),
         ({"layout": [{"field": "box", "rotated": True}]}, "unknown field `rotated`"),
         ({"layout": [{"field": "cuboid"}]}, "cuboid"),

@@ -1,49 +1,83 @@
-"""The way from a source image to an augmented one, and what stays in view along it."""
+"""The way from a source image to another, and what stays in view along it."""
+
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import shapely
 
-from .._base.checks import Floats, Ints
+from .._base.checks import Bools, Floats, Ints
 from .._base.jit import kernel
 
 SLACK = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
+NO_AREA = 1e-9
 
 
-class Path:
-    """One matrix for the whole chain, so that rounding and the growth of rotated boxes do not add up.
+def moved_points(xy: Floats, matrix: Floats) -> Floats:
+    """An array of (x, y) pairs of any shape, after a 3x3 map."""
+    mapped = xy.reshape(-1, 2) @ matrix[:, :2].T + matrix[:, 2]
+    return np.asarray(mapped[:, :2] / mapped[:, 2:]).reshape(xy.shape)
 
-    Every frame on the way adds its four edges, as lines in the source image. What is outside one of them
-    is gone, even if later padding puts its place back inside the picture.
+
+class View:
+    """The part of a `source` image that is still seen in a picture of `size`, and the `matrix` that takes it there.
+
+    It is one matrix for a whole chain of steps, so that rounding and the growth of rotated boxes do not add up.
+    Every frame on the way adds its four edges, as lines in the source. What is outside one of them is gone, even
+    if later padding puts its place back inside the picture.
     """
 
-    def __init__(self, size: tuple[float, float], boxes: Floats | None) -> None:
+    def __init__(self, size: tuple[float, float]) -> None:
         self.source = self.size = size
         self.matrix = np.eye(3)
-        self._boxes = boxes
         self._edges: list[Floats] = []
-        self.narrow(0, 0, *size)
+        self._narrow(0, 0, *size)
 
-    def extend(self, matrix: Floats, size: tuple[float, float]) -> None:
+    def _extend(self, matrix: Floats, size: tuple[float, float]) -> None:
         self.matrix, self.size = matrix @ self.matrix, size
-        self.narrow(0, 0, *size)
+        self._narrow(0, 0, *size)
 
-    def narrow(self, left: float, top: float, right: float, bottom: float) -> None:
+    def _narrow(self, left: float, top: float, right: float, bottom: float) -> None:
         self._edges.append(_frame_edges(self.matrix, float(left), float(top), float(right), float(bottom)))
+        for name in ("edges", "corners", "area", "shape"):
+            self.__dict__.pop(name, None)
 
-    @property
+    @cached_property
     def edges(self) -> Floats:
-        """(lines, 3): a source point is in view where `line @ (x, y, 1) >= 0` for all."""
+        """(lines, 3): a source point is in view where `line @ (x, y, 1) >= 0` for all. The source's four are first."""
         return np.concatenate(self._edges)
+
+    @cached_property
+    def corners(self) -> Floats:
+        """(M, 2): the convex part of the source that is in view."""
+        return visible_part(0.0, 0.0, float(self.source[0]), float(self.source[1]), self.edges)
+
+    @cached_property
+    def area(self) -> float:
+        return abs(signed_area(self.corners))
+
+    @cached_property
+    def shape(self) -> Any:
+        """That part as a shapely polygon."""
+        return shapely.Polygon(self.corners if len(self.corners) >= 3 else None)
 
     @property
     def mirrored(self) -> bool:
         (a, b, c), (d, e, f), (g, h, i) = self.matrix.tolist()  # the determinant, without LAPACK's start-up
         return bool(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g) < 0)
 
-    def unit_boxes(self) -> Floats:
-        """The boxes still in view, as fractions of the present frame: what box-aware crops ask for."""
-        boxes = np.zeros((0, 4)) if self._boxes is None else self._boxes
-        moved, areas = follow_boxes(boxes, self.edges, self.matrix)
-        return np.asarray(np.clip(moved[areas > 0] / np.tile(self.size, 2), 0, 1))
+    def follow(self, xy: Floats) -> tuple[Floats, Bools]:
+        """(M, 2) points moved, and which of them are in view."""
+        moved, beyond = follow_points(np.ascontiguousarray(xy), self.edges, self.matrix)
+        return moved, beyond < 0
+
+    def shares(self, seen: Floats, whole: Floats) -> Floats:
+        """What `Clipped` takes, from the areas in view (-1 for nothing) and in the source.
+
+        An object larger than the view is measured against the view. One without area counts while it is inside.
+        """
+        shares = np.where(seen > NO_AREA, (seen + NO_AREA) / np.maximum(np.minimum(whole, self.area), NO_AREA), -1.0)
+        return np.where(whole > NO_AREA, np.minimum(shares, 1), np.where(seen >= 0, 1.0, -1.0))
 
 
 @kernel

@@ -4,9 +4,9 @@ import numpy as np
 
 from .._base.checks import Floats
 from .._base.jit import kernel
-from ..columns._rings import Rings
-from ._clip import NO_AREA, SOURCE_EDGES
-from ._path import SLACK, cut_ring, enclose, follow_points, signed_area
+from ._ring_clipping import SOURCE_EDGES
+from ._rings import Rings
+from ._view import NO_AREA, SLACK, cut_ring, enclose, follow_points, signed_area
 
 
 @kernel

@@ -8,12 +8,11 @@ import shapely
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from .._base.jit import kernel
-from ..columns._rings import Rings
-from ..columns._shapes import ring_shapes
-from ._path import follow_points, signed_area
+from ._rings import Rings
+from ._shapes import ring_shapes
+from ._view import NO_AREA, follow_points, signed_area
 
-NO_AREA = 1e-9
-SOURCE_EDGES = 4  # they come first in a path
+SOURCE_EDGES = 4  # they come first in a view
 _STILL = np.eye(3)
 
 

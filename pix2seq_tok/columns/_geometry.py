@@ -1,0 +1,138 @@
+"""What every geometric column can do. A new type needs only `moved` and `shapes`."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import shapely
+
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from ._column import Column
+from ._skeleton import Skeleton
+from ._view import View
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Colour = tuple[int, int, int]
+OUTLINE = 3  # from this `detail` on, a geometry says where the object's box is
+
+
+class Pen(Protocol):
+    """What a column draws with. `faint` is set for ground truth, and `ordered` where the order is shown."""
+
+    faint: bool
+    ordered: bool
+    skeleton: Skeleton | None
+
+    def line(self, xy: Floats, colour: Colour, *, closed: bool = False) -> None: ...
+
+    def dot(self, xy: Floats, colour: Colour, *, scale: float = 1.0, hollow: bool = False) -> None: ...
+
+    def tint(self, areas: Sequence[tuple[Sequence[Floats], Colour]]) -> None:
+        """Fill areas, each given as its outline and holes, so that the image shows through."""
+
+
+class Clipped(NamedTuple):
+    """A column after a `View`: what is left, and the share of each entry that is in view, or -1 for nothing.
+
+    A type whose entries can fall into pieces gives a row a piece, at least one an entry, and their `origins`.
+    """
+
+    column: Any
+    shares: Floats
+    origins: Ints | None = None
+
+
+class Geometry(Column):
+    """A column of shapes in pixels. Of an object's geometries, the one with the most `detail` stands for it."""
+
+    detail: ClassVar[int] = OUTLINE
+
+    def moved(self, matrix: Floats) -> "Self":
+        """After a 3x3 map. The docstring says what a type does where it cannot follow the map exactly."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method moved(matrix).")
+
+    def shapes(self) -> Any:
+        """An array with one valid shapely geometry an entry."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method shapes().")
+
+    def present(self) -> Bools:
+        """Which objects have this geometry."""
+        return np.ones(len(self), bool)
+
+    def extents(self) -> Floats:
+        """(N, 4): the upright box round each entry, or zeros where it is not present."""
+        return np.asarray(np.nan_to_num(shapely.bounds(self.shapes()))).reshape(-1, 4)
+
+    def areas(self) -> Floats:
+        return np.asarray(shapely.area(self.shapes()), np.float64)
+
+    def overlaps(self, other: "Self") -> Floats:
+        """The IoU of each entry with the other column's at the same place. It is 0 where neither has area."""
+        ours, theirs = self.shapes(), other.shapes()
+        return iou(shapely.area(shapely.intersection(ours, theirs)), shapely.area(ours), shapely.area(theirs))
+
+    def vertices(self) -> tuple[Floats, Ints]:
+        """The (x, y) pairs that make up the entries, and the offsets at which each entry's start."""
+        shapes = self.shapes()
+        return shapely.get_coordinates(shapes), ragged.offsets(shapely.get_num_coordinates(shapes))
+
+    def errors(self, other: "Self") -> tuple[Floats, Ints]:
+        """How far in x and y each vertex is from its twin in a slightly moved copy, and the offsets."""
+        ours, offsets = self.vertices()
+        return np.abs(other.vertices()[0] - ours), offsets
+
+    def clipped(self, view: View) -> Clipped:
+        """What is in view, moved by the view's matrix. By default an entry is not cut, but stays whole."""
+        shapes = self.shapes()
+        parts = shapely.intersection(shapes, view.shape)
+        seen = np.where(shapely.is_empty(parts), -1.0, shapely.area(parts))
+        in_source = shapely.area(shapely.intersection(shapes, shapely.box(0, 0, *view.source)))
+        return Clipped(self.moved(view.matrix), view.shares(seen, np.where(in_source, in_source, self.areas())))
+
+    def clipped_extents(self, view: View) -> Clipped:
+        """As `clipped`, with only the extents for a column. A type may know a quicker way to them."""
+        clipped = self.clipped(view)
+        return clipped._replace(column=clipped.column.extents())
+
+    def clamped(self, width: float, height: float) -> "Self":
+        """With vertices beyond the image moved onto its edge, where the type can do that."""
+        return self
+
+    def mirrored(self, flip_pairs: Sequence[Sequence[int]] | None) -> "Self":
+        """After a move that mirrors: with the sides swapped back, for a type that has sides."""
+        return self
+
+    def reformed(self, winding: str, first_vertex: str, max_vertices: int | None, draws: "Draws") -> "Self":
+        """As these options of `Tokenizer.encode` ask, for a type that has vertices to choose from."""
+        return self
+
+    def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
+        """By default, the outline of each shape."""
+        parts, owners = shapely.get_parts(self.shapes(), return_index=True)
+        for part, owner in zip(parts, owners, strict=True):
+            for line in shapely.get_rings(part) if part.area else [part] * (not part.is_empty):
+                pen.line(shapely.get_coordinates(line), colours[owner])
+
+    def tag_places(self, gap: float) -> Floats:
+        """(N, 2): where each entry's name goes. `gap` pixels keep it clear of a dot."""
+        return self.extents()[:, :2]
+
+
+# Seeded floats in [0, 1), for items of which each object has some: it takes the offsets of the objects' items.
+Draws = Callable[[Ints], Floats]
+
+
+def iou(shared: Any, ours: Any, theirs: Any) -> Floats:
+    union = ours + theirs - shared
+    return np.asarray(shared / np.where(union > 0, union, 1), np.float64)
+
+
+def clamp(xy: Floats, width: float, height: float) -> Floats:
+    """A copy of any array of (x, y) pairs."""
+    clamped = np.maximum(xy, 0.0, order="C")
+    for values, limit in zip(clamped.reshape(-1, 2).T, (width, height), strict=True):
+        np.minimum(values, limit, out=values)  # NumPy is slow to broadcast along rows of two
+    return clamped

@@ -1,0 +1,103 @@
+"""The joints of a pose."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from ._column import first, whole_numbers
+from ._geometry import Clipped, Colour, Geometry, Pen, clamp
+from ._skeleton import COCO_PERSON, Skeleton
+from ._view import View, moved_points
+
+_LEFT, _RIGHT = (255, 150, 20), (40, 170, 255)
+
+
+class Keypoints(Geometry):
+    """(N, K, 2), with `visibility` (N, K) as the second array: 0 marks a missing joint, and the default is 2."""
+
+    shape = ("K", 2)
+    second_name = "visibility"
+    detail = 2
+
+    def __init__(self, values: Any, visibility: Any = None, *, name: str | None = None) -> None:
+        self.values = joints = self.parse(name := name or "Keypoints", values)
+        self.second = np.full(joints.shape[:2], 2, np.int64)
+        if visibility is not None and len(joints) + len(visibility):
+            self.second = flags = whole_numbers("visibility", visibility, ("K",))
+            if flags.shape != joints.shape[:2]:
+                raise ValueError(
+                    f"visibility has shape {flags.shape} but {name} {joints.shape}. Give one flag a joint."
+                )
+            joints[(flags == 0)[..., None] & ~np.isfinite(joints)] = 0
+        self.check(name)
+
+    def check(self, name: str) -> None:
+        if not (sound := np.isfinite(self.values)).all():
+            raise ValueError(
+                f"object {first(~sound)}: {name} holds NaN or infinity. Give a missing joint visibility 0."
+            )
+
+    def moved(self, matrix: Floats) -> "Keypoints":
+        """Joints keep their numbers, also in a mirror: `mirrored` swaps left and right."""
+        placed = (self.second > 0) | self.values.any(axis=2)  # a missing joint at (0, 0) stays there
+        return self.wrap(np.where(placed[..., None], moved_points(self.values, matrix), 0.0), self.second)
+
+    def shapes(self) -> Any:
+        xy, offsets = self.vertices()
+        shapes = np.full(len(self), shapely.MultiPoint())
+        return shapely.multipoints(xy, indices=ragged.owners(offsets), out=shapes) if len(xy) else shapes
+
+    def present(self) -> Bools:
+        return np.asarray(self.second.any(axis=1))
+
+    def extents(self) -> Floats:
+        shown = (self.second > 0)[..., None]
+        low = np.where(shown, self.values, np.inf).min(axis=1, initial=np.inf)
+        high = np.where(shown, self.values, -np.inf).max(axis=1, initial=-np.inf)
+        return np.where(shown.any(axis=1), np.hstack([low, high]), 0.0)
+
+    def vertices(self) -> tuple[Floats, Ints]:
+        return self.values[self.second > 0], ragged.offsets(np.count_nonzero(self.second, axis=1))
+
+    def clipped(self, view: View) -> Clipped:
+        """A joint that leaves the view goes missing."""
+        moved, inside = view.follow(self.values.reshape(-1, 2))
+        left = self.wrap(moved.reshape(self.values.shape), self.second * inside.reshape(self.second.shape))
+        return Clipped(left.clamped(*view.size), np.where(left.present(), 1.0, -1.0))
+
+    def clamped(self, width: float, height: float) -> "Keypoints":
+        return self.wrap(np.where(self.second[..., None] > 0, clamp(self.values, width, height), 0.0), self.second)
+
+    def mirrored(self, flip_pairs: Sequence[Sequence[int]] | None) -> "Keypoints":
+        if flip_pairs is None and len(self):
+            warnings.warn(
+                "The image was mirrored, but left and right joints were not swapped. Pass Augment(flip_pairs=...), "
+                "or flip_pairs=[] if the skeleton has no sides.",
+                stacklevel=2,
+            )
+        swap = np.arange(self.values.shape[1])
+        for left, right in () if flip_pairs is None or not len(self) else flip_pairs:
+            if max(left, right) >= len(swap):
+                raise ValueError(f"flip_pairs names joint {max(left, right)}, but the objects have {len(swap)} joints.")
+            swap[left], swap[right] = right, left
+        return self.wrap(self.values.take(swap, axis=1), self.second.take(swap, axis=1))
+
+    def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
+        count = self.values.shape[1]
+        skeleton = pen.skeleton or (COCO_PERSON if count == len(COCO_PERSON.names) else Skeleton(()))
+        if len(self) and skeleton.names and len(skeleton.names) != count:
+            raise ValueError(f"The skeleton has {len(skeleton.names)} joints, but the objects have {count}.")
+        pairs = () if pen.faint else skeleton.flip_pairs or ()
+        sides = {left: _LEFT for left, _ in pairs} | {right: _RIGHT for _, right in pairs}
+        for joints, flags, colour in zip(self.values, self.second, colours, strict=True):
+            for limb in skeleton.limbs:
+                if flags[list(limb)].all():
+                    own = {sides[joint] for joint in limb if joint in sides}
+                    pen.line(joints[list(limb)], own.pop() if len(own) == 1 else colour)
+            for joint in np.flatnonzero(flags).tolist():
+                pen.dot(joints[joint], sides.get(joint, colour), scale=0.9, hollow=bool(flags[joint] == 1))

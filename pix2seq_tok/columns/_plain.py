@@ -1,0 +1,64 @@
+"""Columns that are not geometry. They follow their object unchanged."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import Ints
+from ._column import Column, first, numbers, whole_numbers
+
+MASK_CODES = 16
+
+
+class Categories(Column):
+    """A class number from 0 for each object, as `labels` are. `Label(column=..., classes=...)` writes them."""
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> Ints:
+        return whole_numbers(name, values, ())
+
+
+class TrackIds(Column):
+    """A whole number that an object keeps from frame to frame, or -1 for none."""
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> Ints:
+        return whole_numbers(name, values, (), least=-1)
+
+
+class Texts(Column):
+    """A string for each object, in a list."""
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> list[str]:
+        if isinstance(values, str):
+            raise ValueError(f"{name} must hold one string an object. For one object, pass [text].")
+        for i, text in enumerate(listed := list(values)):
+            if not isinstance(text, str):
+                raise ValueError(f"object {i}: {name} must be strings, got {text!r}. Class numbers go in labels=.")
+        return [str(text) for text in listed]
+
+    def check(self, name: str) -> None:
+        """Any string is sound."""
+
+
+class Spans(Column):
+    """Where in a model's answer each object starts and stops, in characters."""
+
+    _incidental = True
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> Ints:
+        return whole_numbers(name, values, (2,))
+
+
+class MaskCodes(Column):
+    """PaliGemma's segmentation codes, with -1 for an object that has none."""
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> Ints:
+        codes = numbers(name, values, (MASK_CODES,))
+        sound = np.isin(codes, np.arange(128)).all(axis=1) | (codes == -1).all(axis=1)
+        if not sound.all():
+            raise ValueError(f"object {first(~sound)}: {name} must be whole numbers from 0 to 127, or all -1.")
+        return codes.astype(np.int64)

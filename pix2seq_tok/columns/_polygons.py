@@ -1,0 +1,147 @@
+"""Outlines, with or without holes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from ._geometry import OUTLINE, Clipped, Colour, Draws, Geometry, Pen, clamp
+from ._outlines import rewound, simplified_with_holes
+from ._ring_boxes import outline_boxes
+from ._ring_clipping import clip
+from ._rings import Rings
+from ._shapes import object_shapes, rings_of
+from ._view import View, follow_points, moved_points
+
+
+class Polygons(Geometry):
+    """For each object a sequence of open (V, 2) rings, and as the second array, if any, its `holes` in the same form.
+
+    An object is the union of its outlines. A hole is cut from the smallest of them that contains it.
+    """
+
+    second_name = "holes"
+    detail = OUTLINE + 1
+    values: Rings
+    second: Rings | None
+
+    def __init__(self, values: Any, holes: Any = None, *, name: str | None = None) -> None:
+        self.second = None if holes is None else self.parse("holes", holes)
+        super().__init__(values, name=name)
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> Rings:
+        return values if isinstance(values, Rings) else Rings.parse(values)
+
+    def check(self, name: str) -> None:
+        self.values.check(name)
+        if self.second is not None:
+            self.second.check("holes")
+            if len(holed := np.diff(self.second.object_bounds) > 0) != len(self):
+                raise ValueError(
+                    f"There are {len(self)} {name} and {len(holed)} holes. Give [] for an object with none."
+                )
+            if (loose := holed & ~self.present()).any():
+                raise ValueError(f"object {loose.argmax()}: it has a hole and no outline. Give it one, or no hole.")
+
+    @staticmethod
+    def shown(values: Rings) -> tuple[tuple[Floats, ...], ...]:
+        return values.nested()
+
+    @classmethod
+    def from_shapes(cls, shapes: Any) -> "Polygons":
+        """The outlines and holes of shapely geometries. What has no area is left out."""
+        return cls.wrap(*rings_of(shapes))
+
+    @classmethod
+    def join(cls, parts: Sequence["Polygons"]) -> "Polygons":
+        if any(part.second is not None for part in parts):
+            parts = [cls.wrap(part.values, part.holes()) for part in parts]
+        return super().join(parts)
+
+    def holes(self) -> Rings:
+        """The holes, also where there are none."""
+        return Rings.of([], [0] * len(self)) if self.second is None else self.second
+
+    def _each(self, change: Any) -> "Polygons":
+        return self.wrap(change(self.values), None if self.second is None else change(self.second))
+
+    def moved(self, matrix: Floats) -> "Polygons":
+        return self._each(lambda rings: rings._replace(vertices=moved_points(rings.vertices, matrix)))
+
+    def shapes(self) -> Any:
+        return object_shapes(self.values, self.second)
+
+    def present(self) -> Bools:
+        return ragged.lengths(self.values.object_bounds) > 0
+
+    def extents(self) -> Floats:
+        return self.values.boxes()
+
+    def areas(self) -> Floats:
+        """The sum over an object's outlines, less its holes."""
+        return self.values.areas() - (0 if self.second is None else self.second.areas())
+
+    def vertices(self) -> tuple[Floats, Ints]:
+        """Those of the outlines."""
+        return self.values.vertices, self.values.vertex_bounds
+
+    def clipped(self, view: View) -> Clipped:
+        """A ring may fall into several, which keep its winding. A hole that is cut becomes part of the outline."""
+        rings, seen, whole = clip(self.values, view.edges, view.corners, view.source)
+        left, shares = self.wrap(rings, self.second), view.shares(seen, whole)
+        if self.second is not None and len(holed := np.flatnonzero(np.diff(self.second.object_bounds))):
+            own, places = self.take(holed), np.arange(len(self))
+            shares[holed], places[holed] = Geometry.clipped(own, view).shares, len(self) + np.arange(len(holed))
+            cut = self.from_shapes(shapely.intersection(own.shapes(), view.shape))._wound_like(own)
+            left = self.join([left, cut]).take(places)
+        edges, matrix = view.edges[:0], view.matrix
+        left = left._each(lambda rings: rings._replace(vertices=follow_points(rings.vertices, edges, matrix)[0]))
+        return Clipped(left.clamped(*view.size), shares)
+
+    def _wound_like(self, other: "Polygons") -> "Polygons":
+        def wound(ours: Rings, theirs: Rings) -> Rings:
+            wanted = np.append(theirs.signed_areas(), 0)[theirs.object_bounds[ragged.owners(ours.object_bounds)]]
+            return ours.rewound(0, np.where(ours.signed_areas() * wanted < 0, -1, 1))
+
+        return self.wrap(wound(self.values, other.values), wound(self.holes(), other.holes()))
+
+    def clipped_extents(self, view: View) -> Clipped:
+        """Holes are taken as filled."""
+        boxes, seen, whole = outline_boxes(self.values, view.edges, view.corners, view.matrix)
+        return Clipped(boxes, view.shares(seen, whole))
+
+    def clamped(self, width: float, height: float) -> "Polygons":
+        return self._each(lambda rings: rings._replace(vertices=clamp(rings.vertices, width, height)))
+
+    def mirrored(self, flip_pairs: Sequence[Sequence[int]] | None) -> "Polygons":
+        """Each ring is wound as it was before the mirror."""
+        return self._each(lambda rings: rings.rewound(0, -1))
+
+    def reformed(self, winding: str, first_vertex: str, max_vertices: int | None, draws: Draws) -> "Polygons":
+        """Holes are wound against their outlines, and their vertices count towards `max_vertices`."""
+        rings, holes = self.values, self.second
+        if max_vertices is not None:
+            rings, holes = simplified_with_holes(rings, holes, max_vertices)
+        sign = {"given": 0, "clockwise": 1, "counterclockwise": -1}[winding]
+        holes = None if holes is None else rewound(holes, -sign, first_vertex, draws)
+        return self.wrap(rewound(rings, sign, first_vertex, draws), holes)
+
+    def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
+        objects = list(zip(self.values.nested(), self.holes().nested(), colours, strict=True))
+        areas: list[tuple[Sequence[Floats], Colour]] = []
+        for rings, holes, colour in objects:
+            areas += [(rings + holes, colour)] if holes else [([ring], colour) for ring in rings]
+        pen.tint(areas)
+        for rings, holes, colour in objects:
+            for ring in rings + holes:
+                pen.line(ring, colour, closed=True)
+                if pen.ordered:  # a large dot and then a small one show where a ring starts, and its direction
+                    pen.dot(ring[0], colour, scale=1.3)
+                    pen.dot(ring[1], colour, scale=0.7)
+
+    def tag_places(self, gap: float) -> Floats:
+        return self.values.top_vertices()  # the corner of its box may be far from it

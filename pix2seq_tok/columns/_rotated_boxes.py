@@ -1,0 +1,105 @@
+"""Rectangles at any angle."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from .._base.checks import Floats, Ints
+from ._column import first
+from ._geometry import Clipped, Colour, Geometry, Pen
+from ._view import NO_AREA, View, moved_points
+
+_SIGNS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+
+
+class RotatedBoxes(Geometry):
+    """(N, 5): the centre's x and y, width, height, and the angle in radians, clockwise on screen."""
+
+    shape = (5,)
+
+    def check(self, name: str) -> None:
+        super().check(name)
+        if (negative := self.values[:, 2:4] < 0).any():
+            i = first(negative)
+            raise ValueError(f"object {i}: {self.values[i].tolist()} has a negative side. Give cx, cy, w, h, radians.")
+
+    @classmethod
+    def from_shapes(cls, shapes: Any) -> "RotatedBoxes":
+        """The rectangle of least area round each shapely geometry."""
+        values = np.zeros((len(shapes), 5))
+        for row, hull in zip(values, shapely.convex_hull(shapes), strict=True):
+            if len(xy := shapely.get_coordinates(hull)):  # one of its sides lies along a side of the hull
+                angles = np.arctan2(*(np.roll(xy, -1, axis=0) - xy).T[::-1])
+                fits = _fitted(np.broadcast_to(xy, (len(xy), *xy.shape)), angles)
+                row[:] = fits[np.argmin(fits[:, 2] * fits[:, 3] + 1e-6 * (fits[:, 3] > fits[:, 2]))]
+        values[:, 4] = (values[:, 4] + np.pi / 2) % np.pi - np.pi / 2
+        return cls.wrap(values)
+
+    def corners(self) -> Floats:
+        """(N, 4, 2), clockwise from the corner that is at the top left when the angle is 0."""
+        return np.asarray(self.values[:, None, :2] + (_SIGNS * self.values[:, None, 2:4]) @ _axes(self.values[:, 4]))
+
+    def moved(self, matrix: Floats) -> "RotatedBoxes":
+        """Exact under shifts, turns, mirrors and even scaling. Where the map makes a parallelogram of a box, the
+        result has its centre, its area, and the direction and length of its longer side.
+        """
+        a, b, c, d = moved_points(self.corners(), matrix).transpose(1, 0, 2)
+        (ux, uy), (vx, vy) = (b + c - a - d).T / 2, (c + d - a - b).T / 2
+        width, height, area = np.hypot(ux, uy), np.hypot(vx, vy), np.abs(ux * vy - uy * vx)
+        wide, short = width >= height * (1 - 1e-9), area / np.maximum(np.maximum(width, height), NO_AREA)
+        sides = np.where(wide, (width, short), (short, height))
+        angle = np.where(wide, np.arctan2(uy, ux), np.arctan2(-vx, vy))
+        return self.wrap(np.column_stack([(a + b + c + d) / 4, *sides, angle]))
+
+    def shapes(self) -> Any:
+        return shapely.convex_hull(shapely.linestrings(self.corners()))
+
+    def extents(self) -> Floats:
+        corners = self.corners()
+        return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+    def areas(self) -> Floats:
+        return np.asarray(self.values[:, 2] * self.values[:, 3])
+
+    def vertices(self) -> tuple[Floats, Ints]:
+        return self.corners().reshape(-1, 2), np.arange(len(self) + 1) * 4
+
+    def errors(self, other: "RotatedBoxes") -> tuple[Floats, Ints]:
+        """Between the nearest corners, since one rectangle has several spellings."""
+        ours, theirs = self.corners(), other.corners()
+        errors = np.stack([np.abs(np.roll(theirs, turn, axis=1) - ours) for turn in range(4)])
+        nearest = errors[errors.sum(axis=(2, 3)).argmin(axis=0), np.arange(len(self))]
+        return nearest.reshape(-1, 2), np.arange(len(self) + 1) * 4
+
+    def clipped(self, view: View) -> Clipped:
+        """A box that is cut keeps its angle, and shrinks to the part in view. Its centre is then in view too."""
+        values, inside = self.values.copy(), view.follow(self.corners().reshape(-1, 2))[1]
+        cut = np.flatnonzero(~inside.reshape(-1, 4).all(axis=1))
+        for i, part in zip(cut, shapely.intersection(self.take(cut).shapes(), view.shape), strict=True):
+            if not part.is_empty:
+                values[i] = _fitted(shapely.get_coordinates(part)[None], values[i, 4:])[0]
+        return Clipped(self.wrap(values).moved(view.matrix), super().clipped(view).shares)
+
+    def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
+        for corners, colour in zip(self.corners(), colours, strict=True):
+            pen.line(corners, colour, closed=True)
+
+    def tag_places(self, gap: float) -> Floats:
+        corners = self.corners()
+        return np.asarray(corners[np.arange(len(self)), corners[..., 1].argmin(axis=1)])
+
+
+def _axes(angles: Floats) -> Floats:
+    """(N, 2, 2): the directions of the width and of the height."""
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
+
+
+def _fitted(points: Floats, angles: Floats) -> Floats:
+    """For each of (N, M, 2) sets of points, the rectangle round it at its angle."""
+    axes = _axes(angles)
+    along = points @ axes.transpose(0, 2, 1)
+    low, high = along.min(axis=1), along.max(axis=1)
+    return np.column_stack([((low + high)[:, None] / 2 @ axes)[:, 0], high - low, angles])

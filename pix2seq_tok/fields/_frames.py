@@ -1,0 +1,129 @@
+"""The images that a field's objects are in."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._base import ragged
+from .._base.checks import Bools, Floats, Ints
+from ..columns import Batch, Column
+from ..columns import _bare as bare
+from ..columns._batch import image_list, sizes_of
+from ..columns._objects import Objects, check_values
+from ..columns._store import BUILT_IN
+from ..grammar._quantizer import Quantizer
+
+
+class Frames:
+    """What a field may ask about the images of a batch. Most fields need none of it."""
+
+    _first: int | None = 0  # errors count images from here, or do not say which
+    _outside: Bools  # the objects with a value beyond their image
+    _rule: tuple[Quantizer, int]  # with the number of bins
+
+    def __init__(self, rows: Ints, sizes: Floats, count: int) -> None:
+        self._rows, self._sizes, self._count = rows, sizes, count
+
+    def __len__(self) -> int:
+        """The number of objects."""
+        return self._count
+
+    @property
+    def sizes(self) -> Floats:
+        """(objects, 2): the width and height of each object's image."""
+        return np.repeat(self._sizes, ragged.lengths(self._rows), axis=0)
+
+    def clip(self, xy: Floats) -> Floats:
+        """(objects, M, 2) points moved into their image. Their objects then count as reaching outside it."""
+        clipped = np.where(np.isfinite(xy), np.clip(xy, 0, self.sizes[:, None]), xy)
+        self._outside |= (clipped != xy).any(axis=(1, 2))
+        return clipped
+
+    def bins(self, lengths: Floats) -> Ints:
+        """The bin that each object's value gets in a `Slot.length`."""
+        quantizer, bins = self._rule
+        return quantizer.quantize(np.nan_to_num(lengths), bins, size=np.sqrt((self.sizes**2).sum(axis=1)))
+
+    def error(self, number: Any, message: str) -> ValueError:
+        """An error to raise, which names the image and the place in it of the object with this number."""
+        row = int(np.searchsorted(self._rows, number, "right")) - 1
+        return ValueError(f"{self._image(row)}object {number - self._rows[row]}: {message}")
+
+    def _image(self, row: int) -> str:
+        return "" if self._first is None else f"image {self._first + row}, "
+
+
+class Source(Frames):
+    """The objects to be written: a flat batch, or a list whose columns are joined as they are asked for."""
+
+    def __init__(self, images: Iterable[Objects], first: int | None = 0, user: str = "the layout") -> None:
+        self._first, self._user = first, user
+        self.changed: dict[str, Column] = {}
+        self.images: Batch | list[Objects]
+        self._stores: list[Any]  # those that hold objects
+        if type(images) is not list and isinstance(images, Batch):
+            self.images, self._stores = images, [images]
+            super().__init__(images._rows, images._sizes, images._rows.item(-1))
+            return
+        self.images, counts = image_list(images)
+        self._stores = self.images if all(counts) else [image for image in self.images if image._count]
+        if len(counts) == 1:
+            size = (self.images[0].width, self.images[0].height)
+            super().__init__(np.array((0, counts[0])), np.array((size,), np.float64), counts[0])
+        else:
+            super().__init__(ragged.offsets(counts), sizes_of(self.images), sum(counts))
+
+    def groups(self, columns: list[str], most: int) -> Iterator["Source"]:
+        """Consecutive images of a list, with about `most` values of these columns a group."""
+        start = size = 0
+        for i, image in enumerate(self.images if isinstance(self.images, list) else ()):
+            cost = sum(bare.size(image._columns.get(name, [])) for name in columns)
+            if size and size + cost > most:
+                yield Source(self.images[start:i], start)
+                start, size = i, 0
+            size += cost
+        yield Source(self.images[start:], start) if start else self
+
+    def column(self, name: str) -> Any:
+        """The typed column of all the objects, of which there must be one or more. It may be the caller's own."""
+        if name in self.changed:
+            return self.changed[name]
+        stores = self._stores
+        try:
+            if len(stores) == 1:
+                return stores[0].column(name)
+            kind = stores[0]._schema[name]
+            if kind.second_name or name not in BUILT_IN or not isinstance(stores[0]._columns[name], np.ndarray):
+                return kind.join([store.column(name) for store in stores])
+            return kind.wrap(np.concatenate([store._columns[name] for store in stores]))  # no wrapper an image
+        except (KeyError, ValueError):
+            raise self._mismatch(name) from None
+
+    def extents(self) -> Floats | None:
+        parts = [store.extents() for store in self._stores]
+        return None if any(part is None for part in parts) else np.concatenate([np.zeros((0, 4)), *parts])
+
+    def recheck(self) -> None:
+        """Name the fault in a column that was changed in place after it had been checked."""
+        for row, image in enumerate(self.images):
+            try:
+                check_values(image)
+            except ValueError as error:
+                raise ValueError(f"{self._image(row)}{error}") from None
+
+    def _mismatch(self, name: str) -> ValueError:
+        filled = [(row, image) for row, image in enumerate(self.images) if len(image)]
+        for row, image in filled:
+            if name not in image._schema:
+                remedy = f"Pass Objects({name}=...)" + (" in prompts=" if self._user == "the prompt" else "")
+                return ValueError(
+                    f"{self._image(row)}{self._user} needs {name}, and these objects have none. "
+                    f"{remedy}, or leave that field out of {self._user}."
+                )
+        shapes = [np.shape(image._columns[name])[1:] for _, image in filled]
+        odd = next(i for i, shape in enumerate(shapes) if shape != shapes[0])
+        return ValueError(
+            f"{self._image(filled[odd][0])}each of its {name} has the shape {shapes[odd]}, but earlier ones "
+            f"{shapes[0]}. Give all the number of joints or values that the layout has."
+        )

@@ -1,0 +1,42 @@
+"""The field of a pose."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from .. import columns
+from .._base.checks import one_of, whole
+from ..grammar import Either
+from ._field import Field, Run
+from ._frames import Frames
+from ._pairs import MAX_PAIRS, PairOrder, in_order, pair
+
+
+class Keypoints(Field, frozen=True):
+    """Two tokens a joint, from `Objects.keypoints`. A joint of visibility 0 is two MISSING tokens."""
+
+    column: ClassVar[str] = "keypoints"
+    count: int
+    order: PairOrder = "xy"
+
+    def __post_init__(self) -> None:
+        whole("Keypoints' count", self.count, 1, MAX_PAIRS)
+        one_of("Keypoints' order", self.order, ("xy", "yx"))
+
+    def slots(self) -> list[Either]:
+        joints = [pair(f"joint {joint}", self.order, "keypoint") for joint in range(self.count)]
+        return [Either([joint, [slot.missing() for slot in joint]]) for joint in joints]
+
+    def write(self, column: columns.Keypoints, frames: Frames) -> Run:
+        if (found := column.values.shape[1]) != self.count:
+            raise frames.error(0, f"{found} joints, but the layout has {self.count}. Use Keypoints({found}).")
+        slots = np.empty(column.values.shape, np.int64)
+        slots[..., 0] = 4 * np.arange(found) + 2 * (column.second == 0)
+        slots[..., 1] = slots[..., 0] + 1
+        return Run(in_order(column.values, self.order).ravel(), slots.ravel(), np.arange(len(column) + 1) * 2 * found)
+
+    def read(self, values: Run, frames: Frames) -> columns.Keypoints:
+        visibility = (~values.slots[::2] & 2).reshape(
+            -1, self.count
+        )  # of a joint's four slots, the last two are missing
+        return columns.Keypoints.wrap(in_order(values.values, self.order).reshape(-1, self.count, 2), visibility)
