@@ -40,8 +40,9 @@ def decode(
     annotations = options.load_dataset(dataset, split, images) if dataset else None
     errors = errors or ("skip" if format_name else "raise")
     resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
-    outputs = Outputs(file, format_name or tokenizer, annotations, errors, resizing, key=key, exported=exported)
-    options.refuse_overwriting(out, outputs.files, dataset, annotations)
+    source = options.load_format(format_name) if format_name else tokenizer
+    outputs = Outputs(file, source, annotations, errors, resizing, key=key, exported=exported)
+    options.refuse_overwriting(out, outputs.files, options.format_file(format_name), dataset, annotations)
     results = results or bool(format_name)
 
     listed: dict[Any, dict[str, Any]] = {}

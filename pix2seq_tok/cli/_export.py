@@ -9,7 +9,6 @@ from typing import Annotated
 from typer import Option
 
 from .. import formats
-from ..formats._table import FORMATS
 from . import _options as options
 from . import _trainers as trainers
 from ._format_data import task_for
@@ -18,12 +17,12 @@ from ._questions import Classes, Question, Questions, estimated_tokens
 from ._terminal import counted, note, progress, wrote
 
 _ABSENT = 0.25
-_WITHOUT_CHAT = ("paligemma", "florence2", "kosmos2")
+_WITHOUT_CHAT = ("paligemma", "florence2", "florence2-ocr", "florence2-polygons", "kosmos2")  # have no chat template
 
 
 def export(
     path: options.Dataset,
-    format_name: Annotated[str, Option("--format", help=f"One of {', '.join(formats.NAMES)}.", metavar="NAME")],
+    format_name: Annotated[str, options.FORMAT],
     out: Annotated[Path, Option(help="The file of JSON lines.")],
     trainer: Annotated[
         trainers.Name | None, Option(help="Write what this trainer loads. Default: image, prefix and suffix.")
@@ -31,7 +30,9 @@ def export(
     prefix: Annotated[
         str | None, Option(help="The prompt, with {} for the class names. Default: the format's.")
     ] = None,
-    classes: Annotated[Classes, Option(help="A prompt names all classes, those present, or one a line.")] = "all",
+    classes: Annotated[
+        Classes | None, Option(help="A prompt names all classes, those present, or one a line. Default: all.")
+    ] = None,
     absent: Annotated[
         float | None,
         Option(help=f"For --classes each: the share of lines that ask in vain. Default: {_ABSENT}.", min=0, max=0.9),
@@ -50,20 +51,24 @@ def export(
     images: options.Images = None,
 ) -> None:
     """Write a dataset as prompts and answers, to fine-tune a vision-language model."""
+    spec = options.load_format(format_name)
+    annotations = options.load_dataset(path, split, images)
+    chosen = task_for(spec, annotations, task)
+    template = spec.prompt if prefix is None else prefix
+    nameless = not spec.labelled and len(annotations.class_names) > 1
+    classes = classes or ("each" if nameless and "{}" in template else "all")
     if classes != "each":
         options.refuse_with("without --classes each", absent=absent)
-    annotations = options.load_dataset(path, split, images)
-    chosen = task_for(format_name, annotations, task)
-    template = FORMATS[format_name].prefix if prefix is None else prefix
+        if nameless:
+            note(f"warning: {spec} writes no labels, so its answers do not tell the classes apart. See --classes each.")
     if classes != "all" and "{}" not in template:
         raise ValueError(f"The prompt {template!r} names no classes. Pass a --prefix with {{}} in their place.")
-    separator = " ; " if format_name == "paligemma" else ", "
     count_tokens = _counter(text_tokenizer) if text_tokenizer else estimated_tokens
     questions = Questions(
         annotations,
         chosen,
-        prompt=lambda names: template.replace("{}", separator.join(names)),
-        answer=lambda objects: formats.to_text(objects, format_name, min_pixels=min_pixels, max_pixels=max_pixels),
+        prompt=lambda names: template.replace("{}", spec.class_separator.join(names)),
+        answer=lambda objects: formats.to_text(objects, spec, min_pixels=min_pixels, max_pixels=max_pixels),
         count_tokens=count_tokens,
         classes=classes,
         absent=_ABSENT if absent is None else absent,
@@ -79,10 +84,10 @@ def export(
                 yield from questions.of(row)
                 step()
 
-    guard = options.Guard(path, annotations, _files_of(text_tokenizer))
+    guard = options.Guard(path, annotations, options.format_file(format_name), _files_of(text_tokenizer))
     if trainer:
-        chat = not format_name.startswith(_WITHOUT_CHAT)
-        writer = trainers.Trainer(trainer, count_tokens, chat=chat, resized=FORMATS[format_name].resized)
+        chat = spec.syntax not in [formats.get(name).syntax for name in _WITHOUT_CHAT]
+        writer = trainers.Trainer(trainer, count_tokens, chat=chat, resized=spec.resized)
         writer.check(annotations.class_names, template)
         # A column of `datasets` has one type.
         writer.write(out, each(), guard, text_ids=any(isinstance(i, str) for i in annotations.image_ids))

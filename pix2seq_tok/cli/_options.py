@@ -29,7 +29,8 @@ MaxTokens = Annotated[int | None, Option(help="Drop whole objects past this leng
 Order = Annotated[encoding.Order, Option(help="The order of the objects in a sequence.")]
 Seed = Annotated[int, Option(help="For what is chosen at random.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Format = Annotated[str | None, Option("--format", help=f"One of {', '.join(formats.NAMES)}.", metavar="NAME")]
+FORMAT = Option("--format", help=f"A declaration in YAML or JSON, or {', '.join(formats.NAMES)}.", metavar="FILE|NAME")
+Format = Annotated[str | None, FORMAT]
 MinPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's min_pixels.")]
 MaxPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's max_pixels.")]
 
@@ -43,6 +44,18 @@ def load_dataset(path: Path | None, split: str | None, images: Path | None) -> A
         return scenes.generate()
     with progress("Reading"):
         return readers.read(path, split=split, images=images)
+
+
+def load_format(name: str) -> formats.Format:
+    file = format_file(name)
+    return formats.load(file) if file else formats.get(name)
+
+
+def format_file(name: str | None) -> Path | None:
+    """The declaration that --format names, unless it names a known format."""
+    if name is None or name in formats.NAMES:
+        return None
+    return Path(name) if Path(name).suffix.lower() in (".yaml", ".yml", ".json") or Path(name).is_file() else None
 
 
 def load_tokenizers(

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from .. import formats
-from .._base.checks import one_of
 from .._base.errors import Errors
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
@@ -29,12 +28,12 @@ class Output(NamedTuple):
 
 
 class Outputs:
-    """What a line leaves out comes from `dataset`. `source` is a format's name, or the tokenizer's file."""
+    """What a line leaves out comes from `dataset`. `source` is a format, or the tokenizer's file."""
 
     def __init__(
         self,
         path: Path,
-        source: str | Path | None,
+        source: formats.Format | Path | None,
         dataset: Annotations | None,
         errors: Errors,
         resizing: Resizing,
@@ -44,13 +43,12 @@ class Outputs:
     ) -> None:
         if not path.is_file():
             raise FileNotFoundError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
-        self._path, self._errors, self._resizing, self._key = path, errors, resizing, key
+        self._path, self._errors, self._key = path, errors, key
         self.files = [path, beside(path, "meta"), beside(path, "tokenizer")]
         self.files += [exported, beside(exported, "meta")] if exported else []
         self.files += [source] if isinstance(source, Path) else []
-        self._format, self._tok, self._fingerprint = "", None, None
-        if isinstance(source, str):
-            one_of("The format", source, formats.NAMES)
+        self._format, self._tok, self._fingerprint = None, None, None
+        if isinstance(source, formats.Format):
             self._format = source
         elif source:
             self._tok = Tokenizer.load(source)
@@ -63,11 +61,14 @@ class Outputs:
         own_categories = None if dataset and self._format else read_categories(exported or path)
         self.categories = own_categories or (categories_of(dataset) if dataset else [])
         self._invents = not self.categories
-        self._places: dict[int | str, int] = {c.name.casefold(): i for i, c in enumerate(self.categories)}
+        caseless = Counter(c.name.casefold() for c in self.categories)
+        self._places: dict[int | str, int] = {
+            c.name.casefold(): i for i, c in enumerate(self.categories) if caseless[c.name.casefold()] == 1
+        }
         self._places |= {key: i for i, c in enumerate(self.categories) for key in (c.label, c.name)}
 
         self._subjects = Subjects(path, dataset, exported, self._format, resizing)
-        self._answers = Answers(path, key, self._is_answer) if self._format else None
+        self._answers = Answers(path, key, self._format, resizing) if self._format else None
         self._unknown: Counter[str] = Counter()
         self._faults, self._first_fault = 0, ""
 
@@ -95,21 +96,13 @@ class Outputs:
     def _decoded(self, record: Record, subject: Subject) -> Objects:
         size: dict[str, Any] = {"width": subject.width, "height": subject.height}
         if self._answers:
-            text = self._answers.text(record, self._errors)
-            return self._parsed(text, self._errors, **size)
+            return self._answers.objects(record, self._errors, **size)
         ids = msgspec.convert(record.get(self._key or "ids"), list[int] | None, strict=False)
         if ids is None or self._tok is None:
             raise ValueError(f'it has no "{self._key or "ids"}". For a model\'s text, pass --format.')
         if self._fingerprint and record.get("tokenizer") not in (None, self._fingerprint):
             raise ValueError(f"it was not written by {beside(self._path, 'tokenizer')}. Pass the right --tokenizer.")
         return self._tok.decode(ids, errors=self._errors, **size)
-
-    def _parsed(self, text: str, errors: Errors, **options: Any) -> Objects:
-        return formats.from_text(text, self._format, errors=errors, **options, **self._resizing._asdict())
-
-    def _is_answer(self, text: str) -> bool:
-        found = self._parsed(text, "skip", width=1000, height=1000)
-        return bool(text.strip()) and (len(found) > 0 or not found.problems)
 
     def _classified(self, objects: Objects, asked: str | None) -> Objects:
         """An object without a name is of the class that its prompt asked for, if that was one."""

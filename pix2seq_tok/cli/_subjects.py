@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -34,10 +34,15 @@ class Subjects:
     """Yields each line's place, its keys and its subject."""
 
     def __init__(
-        self, path: Path, dataset: Annotations | None, exported: Path | None, format_name: str, resizing: Resizing
+        self,
+        path: Path,
+        dataset: Annotations | None,
+        exported: Path | None,
+        spec: formats.Format | None,
+        resizing: Resizing,
     ) -> None:
         self._path, self._dataset, self._exported = path, dataset, exported
-        self._format, self._resizing = format_name, resizing
+        self._format, self._limits = spec, resizing._asdict()
         self._rows = {plain_id(image_id): row for row, image_id in enumerate(dataset.image_ids if dataset else ())}
 
     def __iter__(self) -> Iterator[tuple[str, Record, Subject]]:
@@ -57,24 +62,21 @@ class Subjects:
             note(f"warning: {self._path} has no lines.")
         if self._exported:
             count, source = sum(1 for _ in read_records(self._exported)), f"lines of {self._exported}"
-            questions = (record for _, record in read_records(self._exported))
+            questions: Iterator[Record] = (record for _, record in read_records(self._exported))
         elif self._dataset and self._format and first and "predict" in first and _line(first) == Line():
-            count, source, questions = len(self._dataset), "images of the dataset", self._as_exported(self._dataset)
+            count, source = len(self._dataset), "images of the dataset"
+            questions = self._as_exported(self._dataset, self._format)
         else:
             return None
         if (answers := sum(1 for _ in read_records(self._path))) != count:
             raise ValueError(f"{self._path} has {answers} answers for the {count} {source}. {_ORDER}")
         return questions
 
-    def _as_exported(self, dataset: Annotations) -> Iterator[Record]:
-        task = task_for(self._format, dataset, None)
+    def _as_exported(self, dataset: Annotations, spec: formats.Format) -> Iterator[Record]:
+        task = task_for(spec, dataset, None)
         for image_id, original in zip(dataset.image_ids, dataset, strict=True):
             objects = reduced(original, task, dataset.class_names)[0]
-            yield {"image_id": image_id, "suffix": formats.to_text(objects, self._format, **self._limits)}
-
-    @property
-    def _limits(self) -> dict[str, Any]:
-        return self._resizing._asdict()
+            yield {"image_id": image_id, "suffix": formats.to_text(objects, spec, **self._limits)}
 
     def _subject(self, line: Line) -> Subject:
         name, row, size = line.file_name or line.image or "", None, (line.width, line.height)

@@ -71,9 +71,9 @@ class Trainer:
             prompt = question.prompt if _IMAGE in question.prompt else _IMAGE + question.prompt
         turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": question.answer}]
         record: Record = {"messages": turns}
-        if self._name == "trl":  # with these keys, the prompt gets no loss
+        if self._name == "trl":  # the prompt gets no loss, and a reward is shown "solution" but not "completion"
             asked, answered = (turns[:1], turns[1:]) if self._chat else (prompt, question.answer)
-            record = {"prompt": asked, "completion": answered}
+            record = {"prompt": asked, "completion": answered, "solution": question.answer}
         record["images"] = [str(absolute(question.image))]
         record["image_id"] = str(question.image_id) if text_ids else question.image_id
         record |= {"width": question.width, "height": question.height}

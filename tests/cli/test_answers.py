@@ -1,11 +1,13 @@
 """`decode` on a vision-language model's answers."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 
-from tests.cli.support import lines, pets, save
+from pix2seq_tok import formats
+from tests.cli.support import lines, make_coco, pets, save
 
 OWL = '[{"bbox_2d": [1, 2, 31, 42], "label": "owl"}]'
 
@@ -107,3 +109,37 @@ def test_json_as_python_writes_it(exported, decode):
     assert decode([exported[0] | {"answer": float("nan")}, exported[1] | {"answer": OWL} | extra])[0] == [(12, 7)]
     assert "expected one JSON object a line" in decode([exported], fails=True)[1]
     assert "has no lines" in decode([])[1]
+
+
+def chat_logprobs(text, probability):
+    return {"content": [{"token": letter, "logprob": math.log(probability), "bytes": None} for letter in text]}
+
+
+def test_scores_come_from_log_probabilities(exported, decode):
+    def scores():
+        return [result["score"] for result in json.loads(Path("results.json").read_text())]
+
+    plain = {"tokens": [OWL], "token_logprobs": [math.log(0.5)], "text_offset": [0]}
+    answers = [swift("b.png", OWL) | {"logprobs": given} for given in (chat_logprobs(OWL, 0.25), plain)]
+    assert "warning" not in decode(answers)[1] and scores() == pytest.approx([0.25, 0.5])
+    answers[1]["logprobs"] = chat_logprobs("another reply", 0.5)
+    said = decode(answers)[1]
+    assert "of 1 lines do not fit" in said and "1 objects have no score" in said
+    assert "line 3: The tokens in logprobs" in decode(answers, "--errors", "raise", fails=True)[1]
+
+
+@pytest.mark.parametrize("name", [*formats.NAMES, "mine.yaml"])
+def test_every_format_comes_back_with_its_classes(run, name):
+    Path("mine.yaml").write_text("base: qwen3-vl\nnumbers: {frame: pixels}\n")
+    outline = {"segmentation": [[100, 100, 400, 100, 400, 300, 100, 300]]}
+    make_coco("a.json", {"a.png": [("dog", 100, 100, 300, 200, outline), ("owl", 100, 100, 300, 200, outline)]})
+    options = ["--format", name, *["--max-pixels=1000000"] * (name == "qwen2.5-vl")]
+    run("export", "a.json", *options, "--out", "lines.jsonl")
+    run("decode", "lines.jsonl", *options, "--out", "results.json")
+    results = json.loads(Path("results.json").read_text())
+    assert [result["category_id"] for result in results] == [6, 7]
+    x, y, w, h = results[0]["bbox"]
+    assert (x + w / 2, y + h / 2) == pytest.approx((250, 200), abs=16 if name == "kosmos2" else 1)
+    if name == "mine.yaml":
+        for command in (["export", "a.json"], ["decode", "lines.jsonl"]):
+            assert "is an input" in run(*command, *options, "--out", name, fails=True).err
