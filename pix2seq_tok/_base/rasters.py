@@ -155,7 +155,7 @@ class Scaling:
                     samples += [patch.reshape(len(bands), -1) for patch in _patches(dataset, bands)]
         if depth == "uint8":
             return plain
-        low, high = zip(*(_limits(band.compressed()) for band in np.ma.concatenate(samples, axis=1)), strict=True)
+        low, high = zip(*(_limits(band.compressed()) for band in np.ma.hstack(samples)), strict=True)
         return cls(bands, low, high)
 
     def __str__(self) -> str:

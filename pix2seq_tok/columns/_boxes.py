@@ -9,6 +9,7 @@ import shapely
 from .._base.checks import Floats, Ints
 from ._column import first
 from ._geometry import Clipped, Colour, Geometry, Pen, clamp, iou
+from ._seams import Seams
 from ._view import NO_AREA, View, follow_boxes, moved_points
 
 
@@ -67,6 +68,11 @@ class Boxes(Geometry):
         in_source = self.clamped(*view.source).areas()
         whole = np.where(in_source > NO_AREA, in_source, self.areas())
         return Clipped(self.wrap(boxes).clamped(*view.size), view.shares(seen, whole))
+
+    def merged(self, seams: Seams) -> "Boxes":
+        """The box round the pieces."""
+        low, high, starts = self.values[:, :2], self.values[:, 2:], seams.bounds[:-1]
+        return self.wrap(np.hstack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)]))
 
     def clamped(self, width: float, height: float) -> "Boxes":
         return self.wrap(clamp(self.values, width, height))

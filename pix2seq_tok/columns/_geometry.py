@@ -9,6 +9,7 @@ import shapely
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from ._column import Column
+from ._seams import Seams, joined_area
 from ._skeleton import Skeleton
 from ._view import View
 
@@ -96,6 +97,21 @@ class Geometry(Column):
         """As `clipped`, with only the extents for a column. A type may know a quicker way to them."""
         clipped = self.clipped(view)
         return clipped._replace(column=clipped.column.extents())
+
+    def merged(self, seams: Seams) -> "Self":
+        """One entry for each object that tiles have cut into these.
+
+        By default a type that has `from_shapes` gets the union of the pieces, and any other keeps the best piece.
+        """
+        if not hasattr(self, "from_shapes"):
+            return self.take(seams.bounds[:-1])
+        shapes, unions = self.shapes(), np.empty(len(seams.bounds) - 1, object)
+        unions[:] = [joined_area(shapes[rows], own) for rows, own in seams.each()]
+        return self.from_shapes(unions)  # type: ignore[no-any-return]
+
+    def parts_seen(self) -> Bools | None:
+        """(N, K), for a type whose entries are K parts that can each be missing: which are there."""
+        return None
 
     def clamped(self, width: float, height: float) -> "Self":
         """With vertices beyond the image moved onto its edge, where the type can do that."""

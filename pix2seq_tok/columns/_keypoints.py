@@ -11,6 +11,7 @@ from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from ._column import first, whole_numbers
 from ._geometry import Clipped, Colour, Geometry, Pen, clamp
+from ._seams import Seams, clearance
 from ._skeleton import COCO_PERSON, Skeleton
 from ._view import View, moved_points
 
@@ -69,6 +70,16 @@ class Keypoints(Geometry):
         moved, inside = view.follow(self.values.reshape(-1, 2))
         left = self.wrap(moved.reshape(self.values.shape), self.second * inside.reshape(self.second.shape))
         return Clipped(left.clamped(*view.size), np.where(left.present(), 1.0, -1.0))
+
+    def merged(self, seams: Seams) -> "Keypoints":
+        """Each joint from the tile in which it was furthest from a seam."""
+        room = np.where(self.second > 0, clearance(self.values, self.values, seams.views[:, None]), -np.inf)
+        best = np.array([rows.start + room[rows].argmax(axis=0) for rows, _ in seams.each()])
+        joints = np.arange(self.values.shape[1])
+        return self.wrap(self.values[best, joints], self.second[best, joints])
+
+    def parts_seen(self) -> Bools:
+        return np.asarray(self.second > 0)
 
     def clamped(self, width: float, height: float) -> "Keypoints":
         return self.wrap(np.where(self.second[..., None] > 0, clamp(self.values, width, height), 0.0), self.second)

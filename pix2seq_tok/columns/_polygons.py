@@ -13,6 +13,7 @@ from ._outlines import rewound, simplified_with_holes
 from ._ring_boxes import outline_boxes
 from ._ring_clipping import clip
 from ._rings import Rings
+from ._seams import Seams
 from ._shapes import object_shapes, rings_of
 from ._view import View, follow_points, moved_points
 
@@ -101,6 +102,11 @@ class Polygons(Geometry):
         edges, matrix = view.edges[:0], view.matrix
         left = left._each(lambda rings: rings._replace(vertices=follow_points(rings.vertices, edges, matrix)[0]))
         return Clipped(left.clamped(*view.size), shares)
+
+    def merged(self, seams: Seams) -> "Polygons":
+        """The union, with no vertices on the seams, wound as the best piece is. Pieces may close round a hole."""
+        whole = super().merged(seams)._wound_like(self.take(seams.bounds[:-1]))
+        return whole if self.second is not None or len(whole.holes().vertices) else self.wrap(whole.values)
 
     def _wound_like(self, other: "Polygons") -> "Polygons":
         def wound(ours: Rings, theirs: Rings) -> Rings:

@@ -13,6 +13,7 @@ from ._column import numbers
 from ._geometry import Clipped, Colour, Draws, Geometry, Pen, clamp
 from ._outlines import simplified
 from ._rings import Rings
+from ._seams import Seams, joined_line
 from ._view import SLACK, View, moved_points
 
 
@@ -84,6 +85,11 @@ class Polylines(Geometry):
         bounds = np.append(firsts + np.arange(len(firsts)), len(vertices))
         lines = self.wrap(Rings(vertices, bounds, ragged.offsets(np.minimum(pieces, 1)[origins])))
         return Clipped(lines.moved(view.matrix).clamped(*view.size), np.where(pieces, shares, -1.0)[origins], origins)
+
+    def merged(self, seams: Seams) -> "Polylines":
+        """The pieces end to end, in the direction of the best."""
+        lines = list(self.shown(self.values))
+        return self.wrap(self.parse("polylines", [joined_line(lines[rows], own) for rows, own in seams.each()]))
 
     def clamped(self, width: float, height: float) -> "Polylines":
         return self.wrap(self.values._replace(vertices=clamp(self.values.vertices, width, height)))

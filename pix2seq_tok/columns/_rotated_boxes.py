@@ -9,9 +9,11 @@ import shapely
 from .._base.checks import Floats, Ints
 from ._column import first
 from ._geometry import Clipped, Colour, Geometry, Pen
+from ._seams import Seams
 from ._view import NO_AREA, View, moved_points
 
 _SIGNS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+_SAME_ANGLE = np.sin(2 * np.radians(5))
 
 
 class RotatedBoxes(Geometry):
@@ -81,6 +83,33 @@ class RotatedBoxes(Geometry):
             if not part.is_empty:
                 values[i] = _fitted(shapely.get_coordinates(part)[None], values[i, 4:])[0]
         return Clipped(self.wrap(values).moved(view.matrix), super().clipped(view).shares)
+
+    def merged(self, seams: Seams) -> "RotatedBoxes":
+        """The rectangle round those pieces that share an angle; of several, the one that explains the tiles best.
+
+        The box round a corner that a tile has cut off may lie at another angle, and reach out of the object.
+        """
+        return self.wrap(np.array([self.wrap(self.values[rows])._whole(own.views) for rows, own in seams.each()]))
+
+    def _whole(self, views: Floats) -> Floats:
+        shapes, angles = self.shapes(), self.values[:, 4]
+        around = shapely.total_bounds(shapes)
+        windows = shapely.box(*views.clip(np.tile(around[:2], 2), np.tile(around[2:], 2)).T)
+        seen = shapely.intersection(shapes, windows)
+        alike = np.abs(np.sin(2 * (angles[:, None] - angles))) < _SAME_ANGLE
+        unions = [shapely.GeometryCollection(list(shapes[chosen])) for chosen in np.unique(alike, axis=0)]
+        fits = self.from_shapes(np.array([*unions, shapely.GeometryCollection(list(seen))]))
+        # What each tile would have said: the box round the part that it saw, at the angle of its own piece.
+        misses = []
+        for parts in shapely.intersection(fits.shapes()[:, None], windows):
+            said = np.zeros_like(self.values)
+            for i in np.flatnonzero(~shapely.is_empty(parts)):
+                said[i] = _fitted(shapely.get_coordinates(parts[i])[None], angles[i : i + 1])[0]
+            expected = shapely.intersection(self.wrap(said).shapes(), windows)
+            misses.append(shapely.area(shapely.symmetric_difference(expected, seen)).sum())
+        best = fits.take(np.argmin(misses, keepdims=True))
+        turns = np.rint((angles[0] - best.values[0, 4]) / (np.pi / 2))  # spelt as the best piece is
+        return np.asarray(_fitted(best.corners(), best.values[:, 4] + turns * np.pi / 2)[0])
 
     def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
         for corners, colour in zip(self.corners(), colours, strict=True):
