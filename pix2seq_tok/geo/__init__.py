@@ -2,5 +2,6 @@
 
 from .._base.images import open_image
 from .._base.rasters import Raster, Scaling
+from ._write import write_geojson
 
-__all__ = ["Raster", "Scaling", "open_image"]
+__all__ = ["Raster", "Scaling", "open_image", "write_geojson"]
