@@ -105,7 +105,10 @@ class Polygons(Geometry):
 
     def merged(self, seams: Seams) -> "Polygons":
         """The union, with no vertices on the seams, wound as the best piece is. Pieces may close round a hole."""
-        whole = super().merged(seams)._wound_like(self.take(seams.bounds[:-1]))
+        best = self.take(seams.bounds[:-1])
+        whole = super().merged(seams)._wound_like(best)
+        # Outlines without area have no union.
+        whole = self.join([whole, best]).take(np.arange(len(best)) + len(best) * ~whole.present())
         return whole if self.second is not None or len(whole.holes().vertices) else self.wrap(whole.values)
 
     def _wound_like(self, other: "Polygons") -> "Polygons":

@@ -37,12 +37,22 @@ def clearance(low: Floats, high: Floats, views: Floats) -> Floats:
     return np.asarray(np.minimum(low - views[..., :2], views[..., 2:] - high).min(axis=-1))
 
 
+def unmixed(shapes: Any) -> Any:
+    """Without the stray lines and points that mending or cutting leaves beside an area: overlays fail on those."""
+    shapes = shapes.copy()
+    for i in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        parts = shapely.get_parts(shapes[i])
+        kept = parts[shapely.get_dimensions(parts) == shapely.get_dimensions(shapes[i])]
+        shapes[i] = shapely.union_all(kept) if len(kept) else shapely.Polygon()
+    return shapes
+
+
 def joined_area(shapes: Any, seams: Seams) -> Any:
     """One object's pieces as one shape. Each is trusted up to the middle of an overlap, where the next takes over."""
     solid = shapely.area(shapes) > 0
     if solid.sum() < 2:
         return shapes[solid.argmax()]
-    shapes, views, cores = shapes[solid], seams.views[solid], seams.cores[solid]
+    shapes, views, cores = unmixed(shapes[solid]), seams.views[solid], seams.cores[solid]
     around = shapely.total_bounds(shapes) + np.array([-1, -1, 1, 1]) * 4 * SLACK
     cells = shapely.box(*cores.clip(np.tile(around[:2], 2), np.tile(around[2:], 2)).T)
     others = shapely.difference(shapely.union_all(cells), cells)
@@ -108,8 +118,8 @@ def joined_line(lines: list[Floats], seams: Seams) -> Floats:
         gaps = shapely.distance(shapes[:, None], ends)
         nearest, at_start = np.unravel_index(gaps.argmin(), gaps.shape)
         run = runs.pop(nearest)
-        off = shapely.distance(shapely.points(run), so_far)
-        if gaps.min() > seams.margin and off.max() <= seams.margin:
+        off, onward = shapely.distance(shapely.points(run), [[so_far], [ends[at_start]]])
+        if off.max() <= min(seams.margin, onward.max() / 2):
             continue  # a stretch that is there already
         line = _continued(line[::-1], run, seams.margin)[::-1] if at_start else _continued(line, run, seams.margin)
     return line

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._base.checks import Bools, Floats, Ints
 from ..columns._geometry import Geometry
-from ..columns._seams import SLACK
+from ..columns._seams import SLACK, unmixed
 
 Shapes = NDArray[Any]
 
@@ -36,7 +36,7 @@ class Pieces(NamedTuple):
 def groups_of(pieces: Pieces, margin: float) -> Ints:
     """For each piece, the first piece of its object. `margin` is how far, in pixels, a model may be off."""
     absent = np.array(None)
-    shapes = [np.where(column.present(), column.shapes(), absent) for column in pieces.columns]
+    shapes = [np.where(column.present(), unmixed(column.shapes()), absent) for column in pieces.columns]
     first, second = _neighbours(pieces, np.arange(len(pieces.tiles)), margin)
     spans = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(first) or 1, _PAIRS_AT_ONCE)]
     measures = np.hstack([_compared(pieces, shapes, first[span], second[span], margin) for span in spans])
@@ -117,7 +117,7 @@ def _areas(ours: Shapes, theirs: Shapes, low: Ints, high: Ints, margin: float) -
 
     def measure(rows: Bools, beyond: Any, growth: float) -> None:
         region = shapely.box(*(low - beyond)[rows].T, *(high + beyond)[rows].T)
-        a, b = (shapely.intersection(shapes[rows], region) for shapes in (ours, theirs))
+        a, b = (unmixed(shapely.intersection(shapes[rows], region)) for shapes in (ours, theirs))
         if growth:
             a, b = (shapely.buffer(shapes, growth, quad_segs=2) for shapes in (a, b))
         areas[:, rows] = shapely.area([shapely.intersection(a, b), a, b])

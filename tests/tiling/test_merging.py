@@ -135,6 +135,11 @@ def test_a_pose_with_no_joint_in_the_overlap():
     assert found.visibility.tolist() == [[2, 1, 2]] * 2
 
 
+def test_a_line_that_ends_just_inside_another_tile():
+    truth = numbered(polylines=[[[5, 5], [100, 30], [160.3, 20]]])
+    assert_same(through_tiles(truth), truth)
+
+
 def test_a_line_keeps_its_direction_when_its_pieces_have_none():
     line = [[5, 5], [140, 30], [150, 200], [320, 260]]
 
@@ -238,3 +243,19 @@ def test_the_model_may_change_its_tiles_and_a_bar_shows_progress(capsys):
 def test_bad_input_is_named(model, image, overlap, message):
     with pytest.raises(ValueError, match=message):
         tiling.predict(model, image, tile=10, overlap=overlap)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_untrained_models_tangles_give_sound_objects(kind):
+    rng = np.random.default_rng(7)
+
+    def model(tiles):
+        for _ in tiles:
+            xy = rng.integers(-1, 6, (4, 8, 2)).clip(0, 4) * 25.0
+            xy[0, :, 0], xy[1, :6] = 100, xy[1, 0]
+            yield Objects(**KINDS[kind](xy), width=100, height=100)
+
+    found = tiling.predict(model, np.zeros((250, 260)), tile=100, overlap=20)
+    assert len(found) >= 4
+    assert found.replace() == found
+    assert all(column.present().all() for column in found.geometry().values())
