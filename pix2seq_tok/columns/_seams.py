@@ -119,7 +119,7 @@ def joined_line(lines: list[Floats], seams: Seams) -> Floats:
         nearest, at_start = np.unravel_index(gaps.argmin(), gaps.shape)
         run = runs.pop(nearest)
         off, onward = shapely.distance(shapely.points(run), [[so_far], [ends[at_start]]])
-        if off.max() <= min(seams.margin, onward.max() / 2):
+        if (off <= np.minimum(seams.margin, onward / 2 + _EXACT)).all():
             continue  # a stretch that is there already
         line = _continued(line[::-1], run, seams.margin)[::-1] if at_start else _continued(line, run, seams.margin)
     return line
