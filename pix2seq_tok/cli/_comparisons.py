@@ -15,7 +15,8 @@ from ..columns._rings import Rings
 from ..draw._pictures import backdrop, blank, viewable
 from ..metrics._coco_results import checked
 from ..metrics._round_trip import Bench
-from ..readers._files import ImageFinder, naming
+from ..readers._files import naming
+from ..readers._finder import ImageFinder
 from ..tokenizer._tasks import fitted
 from ..tokenizer._tokenizer import Tokenizer
 from ._outputs import Outputs

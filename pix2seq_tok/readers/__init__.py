@@ -1,6 +1,7 @@
-"""Reading COCO, YOLO, Pascal VOC and LabelMe annotations."""
+"""Reading COCO, YOLO, Pascal VOC, LabelMe and DeepLabCut annotations, and formats of your own."""
 
 from ..columns._annotations import Annotations
-from ._recognise import read
+from ._source import Source
+from ._table import read, register, splits
 
-__all__ = ["Annotations", "read"]
+__all__ = ["Annotations", "Source", "read", "register", "splits"]

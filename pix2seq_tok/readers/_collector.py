@@ -1,57 +1,17 @@
-"""Gathering objects one at a time, for the formats that have a file an image."""
+"""Gathering objects one at a time, for the formats that have a file or a row an image."""
 
-import math
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._base import ragged
-from .._base.images import read_size
 from ..columns._annotations import Annotations, Id
-from ..columns._rings import Rings
 from ..columns._skeleton import Skeleton
-
-
-def number(text: Any, name: str) -> float:
-    try:
-        value = float(text)
-    except (TypeError, ValueError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError(f"{name} is {text!r}, which is not a finite number.")
-    return value
-
-
-def size_of(image: str, width: float | None, height: float | None) -> tuple[float, float]:
-    """The stated size, or the image's own where none is stated."""
-    if not width or not height:
-        return read_size(Path(image))
-    if not (0 < width < math.inf and 0 < height < math.inf):
-        raise ValueError(f"the size of {Path(image).name} is {width}x{height}. Correct it, or set it to 0.")
-    return width, height
-
-
-def open_rings(values: Any, lengths: Any, counts: Any) -> tuple[Rings, int]:
-    """Rings from flat x, y values, the number of vertices in each and of rings in each object.
-
-    Closing vertices are dropped. So are rings of fewer than three, and the count of those is returned.
-    """
-    vertices = np.asarray(values, np.float64).reshape(-1, 2)
-    lengths = np.asarray(lengths, np.int64)
-    bounds = ragged.offsets(lengths)
-    closed = np.flatnonzero(lengths > 3)
-    closed = closed[(vertices[bounds[closed]] == vertices[bounds[closed + 1] - 1]).all(axis=1)]
-    sound = lengths >= 3
-    kept = np.repeat(sound, lengths)
-    kept[bounds[closed + 1] - 1] = False
-    lengths = lengths - np.bincount(closed, minlength=len(lengths))
-    object_bounds = ragged.offsets(sound.astype(np.int64))[ragged.offsets(counts)]
-    rings = Rings(vertices.compress(kept, axis=0), ragged.offsets(lengths[sound]), object_bounds)
-    return rings, int((~sound).sum())
+from ._attributes import Attributes
+from ._shapes import Chains, Flat, box_round, rotated_boxes
 
 
 class Collector:
@@ -60,14 +20,16 @@ class Collector:
     def __init__(self) -> None:
         self.left_out: Counter[str] = Counter()
         self.labels: list[Any] = []
+        self.attributes = Attributes()
         self.sources: list[Path] = []
-        self.difficult: list[bool] = []
         self._files: list[Path] = []
         self._paths: list[str] = []
         self._sizes: list[tuple[float, float]] = []
         self._rows: list[int] = []
-        self._boxes, self._joints, self._vertices = array("d"), array("d"), array("d")
-        self._ring_lengths, self._ring_counts = array("q"), array("q")
+        self._boxes, self._joints = array("d"), array("d")
+        self._rings, self._holes, self._lines = Chains(), Chains(), Chains()
+        self._turned: dict[int, Flat] = {}
+        self._masks: dict[int, bytes] = {}
 
     def image(self, named_after: Path, path: str, size: tuple[float, float]) -> None:
         self._files.append(named_after)
@@ -76,41 +38,63 @@ class Collector:
         self._rows.append(len(self.labels))
 
     def add(
-        self, label: Any, box: Sequence[float], rings: Sequence[Sequence[float]] = (), joints: Sequence[float] = ()
+        self,
+        label: Any,
+        box: Flat,
+        rings: Sequence[Flat] = (),
+        joints: Sequence[float] = (),
+        *,
+        holes: Sequence[Flat] = (),
+        line: Flat = (),
+        turned: Flat | None = None,
+        mask: bytes = b"",
+        attributes: Mapping[str, Any] | None = None,
     ) -> None:
-        """`rings` are flat x, y values, and `joints` flat x, y, visibility."""
-        if box[2] < box[0] or box[3] < box[1]:
-            raise ValueError(f"the box {list(box)} is inverted. Give its corners as left, top, right, bottom.")
+        """`box` is points that it goes round, `joints` flat x, y, visibility, and `turned` a rotated box."""
+        row = len(self.labels)
         self.labels.append(label)
-        self._boxes.extend(box)
+        self._boxes.extend(box_round(box))
         self._joints.extend(joints)
-        self._ring_counts.append(len(rings))
-        for ring in rings:
-            self._vertices.extend(ring)
-            self._ring_lengths.append(len(ring) // 2)
+        self._rings.add(row, rings)
+        self._holes.add(row, holes)
+        self._lines.add(row, [line] if line else [])
+        self.attributes.add(row, attributes or {})
+        if turned is not None:
+            self._turned[row] = turned
+        if mask:
+            self._masks[row] = mask
 
     def finish(
         self,
         classes: dict[Any, str],
         skeleton: Skeleton | None = None,
         *,
-        polygons: bool = True,
+        also: Collection[str] = (),
         as_points: bool = False,
     ) -> Annotations:
-        """`classes` names each label that `add` was given, in the order of the final labels."""
-        numbers = {label: i for i, label in enumerate(classes)}
+        """`classes` names each label that `add` was given, in the order of the final labels.
+
+        `also` names columns that the other splits have, and that this one gets even if no object fills them.
+        """
+        numbers, count = {label: i for i, label in enumerate(classes)}, len(self.labels)
         boxes = np.array(self._boxes).reshape(-1, 4)
         columns: dict[str, Any] = {"points": boxes[:, :2].copy()} if as_points else {"boxes": boxes}
         columns["labels"] = np.array([numbers[label] for label in self.labels], np.int64)
-        if polygons and self._vertices:
-            columns["_rings"], short = open_rings(self._vertices, self._ring_lengths, self._ring_counts)
-            self.left_out["rings of under three vertices"] += short
+        if self._rings or "polygons" in also:
+            columns["polygons"] = self._rings.rings(count, self.left_out)
+        if self._holes:
+            columns["holes"] = self._holes.rings(count, self.left_out)
+        if self._turned or "rotated_boxes" in also:
+            columns["rotated_boxes"] = rotated_boxes(boxes, self._turned)
+        if self._lines or "polylines" in also:
+            columns["polylines"] = self._lines.lines(count)
         if skeleton:
-            joints = np.array(self._joints).reshape(len(boxes), len(skeleton.names), 3)
+            joints = np.array(self._joints).reshape(count, len(skeleton.names), 3)
             columns["keypoints"], columns["visibility"] = joints[..., :2].copy(), joints[..., 2].astype(np.int64)
+        further = self.attributes.finish(count, self.left_out)
         return Annotations(
-            columns=columns,
-            rows=np.array([*self._rows, len(boxes)], np.int64),
+            columns=columns | further.columns,
+            rows=np.array([*self._rows, count], np.int64),
             sizes=np.array(self._sizes, np.float64).reshape(-1, 2),
             paths=self._paths,
             image_ids=_ids(self._files),
@@ -118,8 +102,10 @@ class Collector:
             category_ids=[label if isinstance(label, int) else i for i, label in enumerate(classes)],
             skeleton=skeleton,
             left_out=self.left_out,
-            difficult=np.array(self.difficult) if any(self.difficult) else None,
+            difficult=further.difficult,
+            masks=[self._masks.get(row, b"") for row in range(count)] if self._masks else None,
             sources=self.sources,
+            value_names=further.value_names,
         )
 
 

@@ -1,15 +1,20 @@
-"""Finding a dataset's files, whatever their case and whichever machine wrote their paths."""
+"""Listing and opening a dataset's files, whatever their case and whichever machine wrote their paths."""
 
+import mmap
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+import yaml
 
-_SPLIT = re.compile(r"(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
+
+_HIDDEN = (".", "__MACOSX")  # what editors and archivers leave
 
 
 @contextmanager
@@ -19,12 +24,26 @@ def naming(place: Path | str) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise ValueError(f"{place}: it is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    except RecursionError:
+        raise ValueError(f"{place}: its brackets are nested too deeply. Remove that part.") from None
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
 
 
 def text_of(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig")
+
+
+def lines_of(path: Path) -> list[str]:
+    """Without blank ones, and without the spaces round each."""
+    with naming(path):
+        return [line.strip() for line in text_of(path).splitlines() if line.strip()]
+
+
+def head_of(path: Path, size: int = 4096) -> bytes:
+    """The first bytes after a BOM and blank lines. UTF-16 loses its zeros, to be recognised and not passed over."""
+    with path.open("rb") as file:
+        return file.read(size).replace(b"\0", b"").replace(b"\r", b"\n").lstrip(b"\xef\xbb\xbf\xff\xfe \t\n")
 
 
 def folded(name: str) -> str:
@@ -36,94 +55,69 @@ def parts_of(written: str) -> list[str]:
     return [part for part in written.strip().replace("\\", "/").split("/") if part not in ("", ".")]
 
 
-def children(folder: Path) -> list[Path]:
-    """What a folder holds, without the hidden files that editors and archivers leave."""
-    if not folder.is_dir():
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    """What a folder holds, in order. A folder that is not there holds nothing."""
+    try:
+        with os.scandir(folder) as found:
+            return sorted((entry for entry in found if not entry.name.startswith(_HIDDEN)), key=lambda e: e.name)
+    except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+@lru_cache(maxsize=64)
+def spellings(folder: Path) -> dict[str, str]:
+    """Kept for the length of one read, in which each of many folders may ask about their parent."""
+    return {folded(entry.name): entry.name for entry in reversed(entries(folder))}
 
 
 def child(folder: Path, *names: str) -> Path:
     """`folder / names...`, spelt as it is on disk if it is there."""
     for name in names:
         if not (folder / name).exists():
-            name = next((path.name for path in children(folder) if folded(path.name) == folded(name)), name)
+            name = spellings(folder).get(folded(name), name)
         folder = folder / name
     return folder
 
 
-def files_below(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    found = []
-    for path in children(folder):
-        if path.suffix.lower() in suffixes:
-            found.append(path)
-        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):  # a link may point back up
-            found += files_below(path, suffixes)
+def files_below(folder: Path, *, images: bool, _above: tuple[Path, ...] = ()) -> list[Path]:
+    """The images at any depth, or everything else."""
+    found, above = [], (*_above, folder.resolve())
+    for entry in entries(folder):
+        if entry.is_dir():
+            # A link may point back up.
+            if not (entry.is_symlink() and any(place.is_relative_to(Path(entry).resolve()) for place in above)):
+                found += files_below(folder / entry.name, images=images, _above=above)
+        elif is_image(entry.name) == images and entry.is_file():
+            found.append(folder / entry.name)
     return found
 
 
-def split_named(name: str) -> str | None:
-    """The split that a name or path mentions last: "val" for "valid" and for "instances_val2017.json"."""
-    mentions = _SPLIT.findall(name.lower())
-    return mentions[-1] if mentions else None
+def nearest(files: list[Path]) -> list[Path]:
+    """Those in the fewest folders."""
+    depth = min((len(file.parts) for file in files), default=0)
+    return [file for file in files if len(file.parts) == depth]
 
 
-def in_split(files: list[Path], root: Path, split: str | None) -> list[Path]:
-    """The files whose path from `root` names the split."""
-    if split is None:
-        return files
-    places = [str(file.relative_to(root.parent)) for file in files]
-    word = re.compile(rf"(?<![a-z0-9]){re.escape(split.lower())}(?![a-z0-9])")
-    plain = _SPLIT.fullmatch(split.lower())
-    chosen = [
-        file
-        for file, place in zip(files, places, strict=True)
-        if (split_named(place) == plain[1] if plain else word.search(place.lower()))
-    ]
-    if not chosen:
-        raise no_such_split(root, split, sorted({name for place in places if (name := split_named(place))}))
-    return chosen
+def listed(files: list[Path], root: Path) -> str:
+    """For a message."""
+    return ", ".join(os.path.relpath(file, root) for file in files[:6]) + ", ..." * (len(files) > 6)
 
 
-def no_such_split(place: Path, split: str, known: Sequence[str]) -> ValueError:
-    remedy = f"It has: {', '.join(known)}." if known else "It has no splits: leave split out."
-    return ValueError(f"{place}: there is no split {split!r}. {remedy}")
+def is_json_with(file: Path, key: bytes) -> bool:
+    """Whether a JSON object has the key, with a list of objects. It is not parsed, so this is quick at any size."""
+    if file.suffix.lower() != ".json" or not head_of(file).startswith(b"{"):
+        return False
+    with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return re.search(rb'"%b"\s*:\s*\[\s*[{\]]' % key, data) is not None
 
 
-class ImageFinder:
-    """Looks for files by name in some folders, first to last, listing each folder once."""
-
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._roots = list(dict.fromkeys(folders))
-        self._folders: dict[str, list[str]] = {}
-        self._listings: dict[str, dict[str, list[str]]] = {}
-
-    def find(self, written: str) -> str | None:
-        """The file that an annotation means. Its folders may be stale, and its extension absent."""
-        *folders, name = parts_of(written) or [""]
-        key = "/".join(folders)
-        if key not in self._folders:
-            tails = [folders[i:] for i in range(len(folders) + 1)]
-            places = [child(root, *tail) for tail in tails for root in self._roots]
-            places = [Path(written).parent] * Path(written).is_absolute() + places
-            self._folders[key] = [os.path.normpath(place) for place in places if place.is_dir()]
-        for folder in self._folders[key]:
-            matches = self._listing(folder).get(folded(name), [])
-            if len(matches) > 1 and name not in matches:
-                raise ValueError(f"{name} could be {' or '.join(sorted(matches))} in {folder}. Remove one.")
-            if matches:
-                return folder + os.sep + (name if name in matches else matches[0])
-        return None
-
-    def find_or_guess(self, written: str) -> str:
-        return self.find(written) or os.sep.join([str(self._roots[0]), *parts_of(written)])  # noqa: PTH118 - speed
-
-    def _listing(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self._listings:
-            listing = self._listings[folder] = {}
-            for name in os.listdir(folder):  # noqa: PTH208 - a Path for each of 100,000 images is slow
-                key = folded(name)
-                listing.setdefault(key, []).append(name)
-                if key.endswith(IMAGE_SUFFIXES):
-                    listing.setdefault(key.rpartition(".")[0], []).append(name)
-        return self._listings[folder]
+def parse_yaml(file: Path) -> Any:
+    try:
+        # BaseLoader builds only strings, lists and dicts, so a class called "no" or "010" keeps its name.
+        return yaml.load(text_of(file), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None

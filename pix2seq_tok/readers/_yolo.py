@@ -1,262 +1,141 @@
-"""YOLO text files: detection, segmentation, pose and oriented boxes."""
+"""YOLO datasets, as Ultralytics, Darknet and the tools that export for them lay them out."""
 
-import os
+from collections import Counter
 from pathlib import Path
-from typing import Any
-
-import msgspec
-import yaml
 
 from .._base.images import read_size
 from ..columns._annotations import Annotations
-from ..columns._skeleton import COCO_PERSON, Skeleton
-from ._collector import Collector, number
-from ._files import (
-    IMAGE_SUFFIXES,
-    ImageFinder,
-    child,
-    files_below,
-    folded,
-    in_split,
-    naming,
-    no_such_split,
-    parts_of,
-    split_named,
-    text_of,
-)
-
-NOT_LABELS = ("classes.txt", "labels.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
-_FURTHEST = 3  # image sizes from the origin; beyond it, a value is surely in pixels
+from ._collector import Collector
+from ._files import entries, folded, listed, naming, nearest
+from ._finder import ImageFinder
+from ._source import Source
+from ._splits import choose, in_split, names_of, places_of, split_named, splits_in
+from ._yolo_layout import Layout, Pair, Part, is_label, locate
+from ._yolo_rows import add_row, read_rows, refuse_poses
+from ._yolo_settings import Settings, classes_of, is_names, is_settings, read_settings, skeleton_of
 
 
-class _Settings(msgspec.Struct):
-    """The keys that are read. `download` holds a script, and is not one of them."""
-
-    path: str | None = None
-    train: str | list[str] | None = None
-    val: str | list[str] | None = None
-    valid: str | list[str] | None = None
-    test: str | list[str] | None = None
-    names: list[str] | dict[int, str] | None = None
-    nc: int | None = None
-    kpt_shape: tuple[int, int] | None = None
-    flip_idx: list[int] | None = None
-    kpt_oks_sigmas: tuple[float, ...] | None = None
+def recognises(file: Path) -> bool:
+    return is_label(file) or is_settings(file)
 
 
-def parse_yaml(file: Path) -> Any:
-    try:
-        # BaseLoader builds only strings, lists and dicts, so a class called "no" or "010" keeps its name.
-        return yaml.load(text_of(file), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+def splits(source: Source) -> list[str]:
+    dataset = _Dataset(source)
+    if subsets := dataset.settings.subsets:
+        return [name for name, key in zip(names_of(subsets), subsets, strict=True) if not dataset.absent([key])]
+    return splits_in(dataset.places(dataset.layout.part(dataset.home)).values())
 
 
-def read_yolo_yaml(file: Path, split: str | None, images: Path | None) -> Annotations:
-    with naming(file):
-        document = parse_yaml(file)
-        if not isinstance(document, dict):
-            raise ValueError("it is not a YOLO dataset's YAML, which has the keys train, val and names.")
-        stated = {key: value for key, value in document.items() if value not in ("", "~", "null")}
-        settings = msgspec.convert(stated, _Settings, strict=False)
-        classes, skeleton = _classes(settings), _skeleton(settings)
-    entries = {"train": settings.train, "val": settings.val or settings.valid, "test": settings.test}
-    splits = {name: [entry] if isinstance(entry, str) else entry for name, entry in entries.items() if entry}
-    if not splits:
-        return _read(_folder_pairs(file.parent, split, images), file, classes, skeleton, settings.kpt_shape)
-    if split is not None:
-        if (name := split_named(split)) not in splits:
-            raise no_such_split(file, split, list(splits))
-        splits = {name: splits[name]}
+def read(source: Source) -> Annotations:
+    collector, dataset = Collector(), _Dataset(source)
+    pairs, settings = dataset.pairs(), dataset.settings
+    name_files = dataset.name_files()
+    classes = classes_of(settings, name_files)
+    with naming(dataset.name):
+        skeleton = skeleton_of(settings, classes)
+    rows = {pair.label: read_rows(pair.label, classes, settings.kpt_shape) for pair in pairs if pair.labelled}
+    every_row = [row for some in rows.values() for row in some]
+    if not skeleton:
+        with naming(dataset.name):
+            refuse_poses(every_row)
+    oriented = not skeleton and all(len(row.values) == 8 for row in every_row)
 
-    pairs = _Pairs()
-    for entry in dict.fromkeys(entry for listed in splits.values() for entry in listed):
-        place = _locate(file.parent, settings.path, entry)
-        if place is None:
-            pairs.absent.append(entry)
-        elif place.is_file():
-            pairs.add_listed(place, images)
-        else:
-            pairs.add_folder(place, images)
-    return _read(pairs, file, classes, skeleton, settings.kpt_shape)
-
-
-def read_yolo_folder(root: Path, split: str | None, images: Path | None) -> Annotations:
-    """A dataset without YAML. Its class names are in classes.txt, or else are numbers."""
-    classes = None
-    for place in (root, child(root, "labels"), root.parent if folded(root.name) == "labels" else root):
-        if (listing := child(place, "classes.txt")).is_file():
-            with naming(listing):
-                classes = dict(enumerate(line.strip() for line in text_of(listing).splitlines() if line.strip()))
-    return _read(_folder_pairs(root, split, images), root, classes, None, None)
-
-
-class _Pairs:
-    """Images with their label files, where they have one."""
-
-    def __init__(self) -> None:
-        self.labels: dict[Path, Path | None] = {}
-        self.seen_labels: set[Path] = set()
-        self.absent: list[str] = []
-        self._by_stem: dict[Path, dict[str, Path]] = {}
-
-    def add_folder(self, folder: Path, images: Path | None) -> None:
-        labels = _label_files(_mirror(folder, "images", "labels"))
-        self.seen_labels.update(labels)
-        if images:
-            finder = ImageFinder([child(images, folder.name), images])
-            self.labels |= {Path(found): label for label in labels if (found := finder.find(label.stem))}
-            return
-        for image in files_below(_mirror(folder, "labels", "images"), IMAGE_SUFFIXES):
-            self._add(image)
-
-    def add_listed(self, listing: Path, images: Path | None) -> None:
-        finder = ImageFinder([listing.parent, *([images] if images else [])])
-        with naming(listing):
-            for line in filter(str.strip, text_of(listing).splitlines()):
-                self._add(Path(finder.find_or_guess(line.strip())))
-
-    def _add(self, image: Path) -> None:
-        if image.parent not in self._by_stem:
-            labels = _label_files(image.parent) + _label_files(folder := _mirror(image.parent, "images", "labels"))
-            self._by_stem[image.parent] = {folded(f.stem): f for f in labels if f.parent in (folder, image.parent)}
-        self.labels[image] = self._by_stem[image.parent].get(folded(image.stem))
-
-
-def _label_files(folder: Path) -> list[Path]:
-    files = files_below(folder, (".txt",))
-    return [
-        file for file in files if file.name.lower() not in NOT_LABELS and not file.name.lower().startswith("readme")
-    ]
-
-
-def _mirror(folder: Path, name: str, other: str) -> Path:
-    """The folder with its last part called `name` changed to `other`, if there is such a folder."""
-    parts = folder.parts
-    for i in reversed(range(len(parts))):
-        if folded(parts[i]) == name and (mirrored := child(Path(*parts[:i]), other, *parts[i + 1 :])).is_dir():
-            return mirrored
-    return folder
-
-
-def _folder_pairs(root: Path, split: str | None, images: Path | None) -> _Pairs:
-    pairs = _Pairs()
-    pairs.add_folder(root, images)
-    if split is not None:
-        pairs.seen_labels = set(in_split(sorted(pairs.seen_labels), root, split))
-        folders = {_mirror(label.parent, "labels", "images") for label in pairs.seen_labels}
-        pairs.labels = {
-            image: label
-            for image, label in pairs.labels.items()
-            if (label in pairs.seen_labels if label else image.parent in folders)
-        }
-    return pairs
-
-
-def _locate(beside: Path, base: str | None, entry: str) -> Path | None:
-    """Roboflow writes ../train/images for a folder beside the YAML, and other paths are from another machine."""
-    parts = parts_of(entry)
-    stated = [beside / (base or "").replace("\\", "/") / entry.replace("\\", "/")]
-    tails = [parts[i:] for i in range(len(parts))]
-    if len(parts) > 1 and folded(parts[-1]) == "images" and split_named(parts[-2]):
-        tails.pop()  # test/images is not the folder "images"
-    for place in stated + [child(beside, *tail) for tail in tails]:
-        place = Path(os.path.normpath(place))
-        if place.exists():
-            return place
-        if (labels := _mirror(place, "images", "labels")) != place:
-            return labels
-    return None
-
-
-def _classes(settings: _Settings) -> dict[int, str] | None:
-    if settings.names is None:
-        return {i: str(i) for i in range(min(settings.nc, 2**16))} if settings.nc else None
-    return dict(sorted(settings.names.items()) if isinstance(settings.names, dict) else enumerate(settings.names))
-
-
-def _skeleton(settings: _Settings) -> Skeleton | None:
-    if settings.kpt_shape is None:
-        return None
-    (count, values), flips = settings.kpt_shape, settings.flip_idx or None
-    if not 0 < count <= 2**12 or values not in (2, 3):
-        raise ValueError(f"kpt_shape is {list(settings.kpt_shape)}. It must be [joints, 2] or [joints, 3].")
-    if flips is not None and (sorted(flips) != list(range(count)) or any(flips[j] != i for i, j in enumerate(flips))):
-        raise ValueError(f"flip_idx must name the mirror twin of each of the {count} joints, got {flips}.")
-    pairs = None if flips is None else tuple((i, j) for i, j in enumerate(flips) if i < j)
-    people = [name.lower() for name in (_classes(settings) or {}).values()] == ["person"]
-    if people and count == len(COCO_PERSON.names) and pairs == COCO_PERSON.flip_pairs:
-        return Skeleton(COCO_PERSON.names, COCO_PERSON.limbs, pairs, settings.kpt_oks_sigmas)
-    return Skeleton(tuple(map(str, range(count))), (), pairs, settings.kpt_oks_sigmas)
-
-
-def _read(
-    pairs: _Pairs,
-    source: Path,
-    classes: dict[int, str] | None,
-    skeleton: Skeleton | None,
-    shape: tuple[int, int] | None,
-) -> Annotations:
-    if not pairs.labels:
-        looked = f" in {', '.join(pairs.absent)}" if pairs.absent else ""
-        raise ValueError(f"{source}: found no image{looked}, and YOLO labels need each one's size. Pass images=FOLDER.")
-    collector = Collector()
-    collector.left_out["label files without an image"] = len(pairs.seen_labels - set(pairs.labels.values()))
-    collector.left_out["split folders that are not there"] = len(pairs.absent)
-    collector.sources += [source, *filter(None, pairs.labels.values())]
-    owners: dict[Path | None, Path] = {}
-    for image, label in pairs.labels.items():
-        with naming(label or source):
-            if label and owners.setdefault(label, image) != image:
-                raise ValueError(f"it could belong to {owners[label].name} or {image.name}. Remove one.")
+    for image, label, labelled in pairs:
+        with naming(label if labelled else dataset.name):
             size = read_size(image)
-            lines = text_of(label).splitlines() if label else []
         collector.image(image, str(image), size)
-        for line_number, line in enumerate(lines, 1):
-            if line.strip():
-                with naming(f"{label}, line {line_number}"):
-                    _add_row(collector, line.split(), size, classes, shape)
+        for row in rows.get(label, []):
+            add_row(collector, row, size, bool(skeleton), oriented)
+    if every_row:
+        unlabelled = {pair.image.parent for pair in pairs} - {pair.image.parent for pair in pairs if pair.labelled}
+        collector.left_out["labels of image folders that have no label file"] = len(unlabelled)
+    collector.sources += [*dataset.labels, *name_files, *(file for file in dataset.located.values() if file.is_file())]
     numbered = {i: str(i) for i in range(max(collector.labels, default=-1) + 1)}
     return collector.finish(classes or numbered, skeleton)
 
 
-def _add_row(
-    collector: Collector,
-    words: list[str],
-    size: tuple[int, int],
-    classes: dict[int, str] | None,
-    shape: tuple[int, int] | None,
-) -> None:
-    label, *values = (number(word, "a value") for word in words)
-    if not label.is_integer() or label not in (classes or range(2**16)):
-        raise ValueError(f"the class {words[0]} is not one of the dataset's. Add it to names.")
-    if shape and len(values) != 4 + shape[0] * shape[1]:
-        raise ValueError(f"it has {len(words)} values, but kpt_shape makes that {5 + shape[0] * shape[1]}.")
-    if not shape and (len(values) < 4 or len(values) % 2):
-        raise ValueError(
-            f"it has {len(words)} values: a class and then neither a box nor x, y pairs. "
-            "Keypoints need kpt_shape in the YAML, and a confidence column must be removed."
-        )
-    geometry = values[:4] if shape else values
-    if max(map(abs, geometry)) > _FURTHEST:
-        raise ValueError("its coordinates look like pixels. YOLO's are divided by the image's width and height.")
-    pixels = [value * size[i % 2] for i, value in enumerate(geometry)]
-    if len(pixels) > 4:
-        xs, ys = pixels[0::2], pixels[1::2]
-        collector.add(int(label), (min(xs), min(ys), max(xs), max(ys)), [pixels])
-        return
-    x, y, width, height = pixels
-    joints = _joints(values[4:], shape[1], size) if shape else []
-    collector.add(int(label), (x - width / 2, y - height / 2, x + width / 2, y + height / 2), joints=joints)
+class _Dataset:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.labels = {file for file in source.every_file if file.suffix.lower() == ".txt"}
+        if self.labels == {source.given}:
+            raise ValueError(f"{source.given} is one label file. For YOLO, pass the dataset's folder or YAML.")
+        files = [file for file in nearest(source.every_file) if file not in self.labels]
+        source.left_out["settings in deeper folders"] += len(source.every_file) - len(self.labels) - len(files)
+        files = [file for file in files if file.suffix.lower() != ".data"] or files
+        if len(files) > 1:
+            raise ValueError(f"{source.root} holds several datasets: {listed(files, source.root)}. Pass one of them.")
+        self.name, self.home = (files[0], files[0].parent) if files else (source.root, source.root)
+        self.settings = read_settings(self.name) if files else Settings()
+        self.located = locate(self.home, self.settings)
+        if self.name.suffix.lower() == ".data" and not self.located:  # Darknet's lists are made before training
+            self.settings.subsets = {}
+        self.layout = Layout(self.home, self.settings, source.images)
+
+    def absent(self, keys: list[str]) -> list[str]:
+        return list(dict.fromkeys(e for key in keys for e in self.settings.subsets[key] if e not in self.located))
+
+    def places(self, part: Part) -> dict[Path, str]:
+        return places_of([*part.labels, *(pair.label for pair in part.pairs)], self.home)
+
+    def pairs(self) -> list[Pair]:
+        """Those of the split that was asked for. Label files that are no image's are counted."""
+        own, others = self._stated_split() if self.settings.subsets else self._named_split()
+        pairs = list(dict.fromkeys(pair for part in own for pair in part.pairs))
+        read, held = {pair.label for pair in pairs if pair.labelled}, {file for part in own for file in part.labels}
+        self.labels |= read | held | others | self.layout.seen
+        self.source.left_out["label files without an image"] += len(held - read)
+        self.source.left_out["label files in no split"] += len(self.labels - read - held - others)
+        self.source.left_out["listed images that are not there"] += sum(part.absent for part in own)
+        if not pairs:
+            looked = [str(self.source.images)] if self.source.images else self.absent(list(self.settings.subsets))
+            raise ValueError(
+                f"{self.name}: found no image{' in ' * bool(looked)}{', '.join(looked)}, and YOLO labels need each "
+                "one's size. Pass images=FOLDER, with images named like the label files."
+            )
+        _refuse_sharing(pairs)
+        return pairs
+
+    def _stated_split(self) -> tuple[list[Part], set[Path]]:
+        """The split's parts, and the label files of the other splits."""
+        split, subsets = self.source.split, self.settings.subsets
+        keys = list(subsets) if split is None else [choose(split, subsets, self.name)]
+        if (absent := self.absent(keys)) and split is not None:
+            raise ValueError(f"{self.name}: its {keys[0]} is {absent[0]}, which is not there. Correct the path.")
+        self.source.left_out["split folders that are not there"] += len(absent)
+        parts = {place: self.layout.part(place) for place in set(self.located.values())}
+        own = dict.fromkeys(self.located[entry] for key in keys for entry in subsets[key] if entry not in absent)
+        return [parts.pop(place) for place in own], {file for part in parts.values() for file in part.labels}
+
+    def _named_split(self) -> tuple[list[Part], set[Path]]:
+        """The same, where only the names of folders or files tell the splits."""
+        whole = self.layout.part(self.home)
+        if self.source.split is None:
+            return [whole], set()
+        places = self.places(whole)
+        kept = set(in_split(places, self.home, self.source.split))
+        own = Part([pair for pair in whole.pairs if pair.label in kept], whole.labels & kept)
+        return [own], {file for file in whole.labels if split_named(places[file])}
+
+    def name_files(self) -> list[Path]:
+        """Lists of class names: the one that the settings name, or else those from the labels' folders up."""
+        if isinstance(names := self.settings.names, str):
+            if found := ImageFinder([self.home]).find(names):
+                return [Path(found)]
+            raise ValueError(f"{self.name}: its names are in {names}, which is not there. Correct the path.")
+        top = next((p.parent for p in (self.home, self.home.parent) if folded(p.name) == "labels"), self.home)
+        folders = {file.parent for file in self.labels}
+        folders = {place for folder in folders for place in (folder, *folder.parents) if place.is_relative_to(top)}
+        files = (Path(entry) for folder in sorted({top, *folders}) for entry in entries(folder) if is_names(entry.name))
+        return [file for file in files if file.is_file() and not is_label(file)]
 
 
-def _joints(values: list[float], stride: int, size: tuple[int, int]) -> list[float]:
-    joints = []
-    for at in range(0, len(values), stride):
-        x, y = values[at : at + 2]
-        # Without a flag, a missing joint is written as (0, 0) or below.
-        flag = values[at + 2] if stride == 3 else 2 * (min(x, y) >= 0 and max(x, y) > 0)
-        if flag not in (0, 1, 2) or (flag and max(abs(x), abs(y)) > _FURTHEST):
-            raise ValueError(f"joint {at // stride} needs x and y from 0 to 1, and a visibility of 0, 1 or 2.")
-        joints += [x * size[0], y * size[1], flag]
-    return joints
+def _refuse_sharing(pairs: list[Pair]) -> None:
+    labels, images = Counter(pair.label for pair in pairs if pair.labelled), Counter(pair.image for pair in pairs)
+    for image, label, _ in pairs:
+        if labels[label] > 1:
+            both = " or ".join(pair.image.name for pair in pairs if pair.label == label)
+            raise ValueError(f"{label}: it could belong to {both}. Remove one.")
+        if images[image] > 1:
+            both = " and ".join(str(pair.label) for pair in pairs if pair.image == image)
+            raise ValueError(f"{both} both fit {image}. Lay the images out in folders like the labels.")

@@ -1,51 +1,13 @@
 """One small dataset in each format: clean, as people save it, and broken."""
 
 import base64
-import json
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from pix2seq_tok import readers
-
-BOX = [[10, 5, 30, 25]]
-VOC = """<annotation><filename>a.jpg</filename><size><width>80</width><height>40</height></size>
-<object><name>chat é</name><bndbox><xmin>10</xmin><ymin>5</ymin><xmax>30</xmax><ymax>25</ymax></bndbox></object>
-</annotation>"""
-ROW = "0 0.25 0.375 0.25 0.5\n"
-YAML = "train: images/train\nnames: [chat é]\n"
-
-
-def coco(image=None, annotation=None, **rest):
-    document = {
-        "images": [{"id": 1, "file_name": "a.jpg", "width": 80, "height": 40} | (image or {})],
-        "annotations": [{"id": 9, "image_id": 1, "category_id": 7, "bbox": [10, 5, 20, 20]} | (annotation or {})],
-        "categories": [{"id": 7, "name": "chat é"}],
-    }
-    return json.dumps(document | rest, indent=1, ensure_ascii=False)
-
-
-def labelme(**changes):
-    shape = {"label": "chat é", "points": [[30, 5], [10, 25]], "shape_type": "rectangle"}
-    document = {"shapes": [shape], "imagePath": "a.jpg", "imageWidth": 80, "imageHeight": 40}
-    return json.dumps(document | changes, indent=1, ensure_ascii=False)
-
-
-def yolo(row=ROW, settings=YAML):
-    return {"data.yaml": settings, "labels/train/a.txt": row, "images/train/a.jpg": None}
-
-
-def read(folder, files, encode=str.encode, **options):
-    """None stands for an image."""
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if content is None:
-            Image.new("RGB", (80, 40)).save(folder / name, "JPEG")
-        else:
-            (folder / name).write_bytes(encode(content))
-    return readers.read(folder, **options)
-
+from tests.readers.support import BOX, ROW, VOC, YAML, coco, labelme, read, yolo
 
 SAME = {
     "coco": {"a.json": coco(), "a.jpg": None},
@@ -61,6 +23,15 @@ SAME = {
     "coco no size": {"a.json": coco({"width": 0, "height": None}), "images/a.jpg": None},
     "coco windows": {"annotations/A.JSON": coco({"file_name": "C:\\old\\ä.jpg"}), "images/ä.JPG": None},
     "coco outline alone": {"a.json": coco(None, {"bbox": [], "segmentation": [10, 5, 30, 5, 30, 25]}), "a.jpg": None},
+    "coco dragged backwards": {"a.json": coco(None, {"bbox": [30, 25, -20, -20]}), "a.jpg": None},
+    "coco by address": {"v.json": coco({"file_name": None, "coco_url": "https://x.test/s/a.jpg"}), "s/a.jpg": None},
+    "coco beside results": {"a.json": coco(), "results.json": '[{"image_id": 1}]', "a.jpg": None},
+    "coco label studio": {
+        "result.json": coco({"file_name": "../../media/upload/3/a.jpg"}, {"ignore": 0, "segmentation": []}),
+        "images/a.jpg": None,
+    },
+    "voc with a mask": {"a.xml": VOC, "a.jpg": None, "a.png": "not the photo"},
+    "voc nested": {"Annotations/x/y/a.xml": VOC, "JPEGImages/x/y/a.jpg": None},
     "voc": {"Annotations/a.xml": VOC, "JPEGImages/a.jpg": None},
     "voc any case": {"VOCdevkit/VOC2007/annotations/a.XML": VOC, "VOCdevkit/VOC2007/jpegimages/a.JPG": None},
     "voc stale name": {"b.xml": VOC, "b.jpg": None},
@@ -73,6 +44,20 @@ SAME = {
         "valid/images/a.JPG": None,
     },
     "yolo bare": {"classes.txt": "chat é\n", "a.txt": ROW, "a.jpg": None},
+    "yolo dragged backwards": yolo("0 0.25 0.375 -0.25 -0.5"),
+    "yolo from a notebook": yolo(settings="train: /content/set-1/images/train\nnames: [chat é]"),
+    "yolo beside a model": yolo() | {"net.yaml": "nc: 3\nbackbone: []", "args.yaml": "epochs: 3"},
+    "yolo label studio": {"classes.txt": "chat é", "notes.json": "{}", "images/a.jpg": None, "labels/a.txt": ROW},
+    "yolo labelimg": {"labels/val/classes.txt": "chat é", "labels/val/a.txt": ROW, "images/val/a.jpg": None},
+    "yolo roboflow darknet": {"train/_darknet.labels": "chat é", "train/a.txt": ROW, "train/a.jpg": None},
+    "yolo named classes": {"x.names": "chat é", "images/classes.jpg": None, "labels/classes.txt": ROW},
+    "darknet": {
+        "cfg/x.data": "classes= 1\n# train = old.txt\nvalid  = /home/x/list.txt\nnames = data/x.names",
+        "cfg/x.names": "chat é",
+        "cfg/list.txt": "../JPEGImages/a.jpg",
+        "JPEGImages/a.jpg": None,
+        "labels/a.txt": ROW,
+    },
     "yolo outline": yolo("0 0.125 0.125 0.375 0.125 0.375 0.625"),
     "labelme": {"a.json": labelme(), "a.jpg": None},
     "labelme stale": {"a.json": labelme(imagePath="..\\old\\a.jpg", imageWidth=None), "a.jpg": None},
@@ -99,7 +84,9 @@ def test_every_spelling_reads_the_same(tmp_path, name, saved):
         ({"a.json": coco(None, {"image_id": 2})}, "a.json: annotation 9 .* does not list its image_id 2"),
         ({"a.json": coco(None, {"category_id": 2})}, "does not list its category_id 2"),
         ({"a.json": coco(None, {"bbox": [1, 2, 3]})}, "annotation 9 .* has 3 numbers"),
-        ({"a.json": coco(None, {"bbox": [1, 2, -3, 4]})}, "a width and height of 0 or more"),
+        ({"a.json": coco(None, {"bbox": [1, 2, "inf", 4]})}, "needs finite numbers"),
+        ({"a.json": coco(info="deep").replace('"deep"', "[" * 10**5 + "]" * 10**5)}, "nested too deeply"),
+        ({"a.json": "{"}, "found no annotations .*a.json: .*truncated"),
         ({"a.json": coco(None, {"keypoints": [1, 2]})}, "not x, y, visibility triples"),
         ({"a.json": coco(None, {"segmentation": [[1, 2, 3, 4, 5, 6, 7]]})}, "not pairs"),
         ({"a.json": coco({"width": 0})}, "a.jpg is needed for its size"),

@@ -1,0 +1,89 @@
+"""The shape of a COCO file."""
+
+import codecs
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..columns._annotations import plain_id
+from ._attributes import count_stated
+from ._files import naming
+
+_WrittenId = int | float | str
+NULL = msgspec.Raw(b"null")
+
+
+class Image(msgspec.Struct, gc=False):
+    id: _WrittenId
+    file_name: str | None = None
+    coco_url: str | None = None
+    width: float | None = None
+    height: float | None = None
+
+    def written_path(self) -> str:
+        """LVIS has only an address, which ends in the folder and the file."""
+        return self.file_name or "/".join((self.coco_url or "").split("/")[-2:]) or str(plain_id(self.id))
+
+
+class Category(msgspec.Struct):
+    id: _WrittenId
+    name: Any = None
+    keypoints: list[Any] | None = None
+    skeleton: list[tuple[int, int]] | None = None
+
+
+class Annotation(msgspec.Struct, gc=False):
+    image_id: _WrittenId
+    category_id: _WrittenId
+    id: Any = None
+    bbox: tuple[float, ...] | None = None
+    area: float | None = None
+    iscrowd: bool | float | None = None
+    segmentation: msgspec.Raw = NULL
+    keypoints: msgspec.Raw = NULL
+    num_keypoints: Any = None
+    holes: list[list[float]] | None = None
+    attributes: Any = None
+    track_id: Any = None
+
+    def stated(self) -> dict[str, Any]:
+        """CVAT keeps attributes in an object. Another tool's list of them is one value."""
+        attributes = self.attributes if isinstance(self.attributes, dict) else {"attributes": self.attributes}
+        return {"track_id": self.track_id, **attributes}
+
+    def fault(self, message: str) -> ValueError:
+        return ValueError(f"annotation {self.id} of image {self.image_id}: {message}.")
+
+
+class File(msgspec.Struct):
+    images: list[Image]
+    annotations: list[Annotation] = []
+    categories: list[Category] = []
+
+
+class _Usual(Annotation, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class _UsualFile(File):
+    annotations: list[_Usual] = []  # type: ignore[assignment]
+
+
+class _RawFile(msgspec.Struct):
+    annotations: list[msgspec.Raw]
+
+
+def parse(file: Path, left_out: Counter[str]) -> File:
+    """In one pass. Only a file whose annotations have further keys is gone through again, to count those."""
+    data = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    with naming(file):
+        try:
+            return msgspec.json.decode(data, type=_UsualFile, strict=False)
+        except msgspec.ValidationError:
+            document = msgspec.json.decode(data, type=File, strict=False)
+        keys, known = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode, set(Annotation.__struct_fields__)
+        for values in map(keys, msgspec.json.decode(data, type=_RawFile).annotations):
+            count_stated(left_out, {k: msgspec.json.decode(raw) for k, raw in values.items() if k not in known})
+        return document
