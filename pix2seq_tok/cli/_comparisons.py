@@ -10,17 +10,17 @@ import numpy as np
 
 from .._base.images import Image, read_image
 from ..columns._annotations import Annotations, Id
-from ..columns._objects import Objects, columns_of, unchecked
-from ..columns._rings import Rings
+from ..columns._objects import Objects
 from ..draw._pictures import backdrop, blank, viewable
 from ..metrics._coco_results import checked
+from ..metrics._records import as_objects, held
 from ..metrics._round_trip import Bench
 from ..readers._files import naming
 from ..readers._finder import ImageFinder
 from ..tokenizer._tasks import fitted
 from ..tokenizer._tokenizer import Tokenizer
 from ._outputs import Outputs
-from ._results import as_objects, read_results
+from ._results import read_results
 
 
 class Comparison(NamedTuple):
@@ -44,7 +44,7 @@ def round_trips(annotations: Annotations, tokenizers: list[Tokenizer]) -> Iterat
 def decoded(outputs: Outputs, annotations: Annotations, folder: Path) -> Iterator[Comparison]:
     finder = ImageFinder([folder])
     for (image_id, name, row), lines in groupby(outputs, key=lambda output: output[:3]):
-        objects = _joined([output.objects for output in lines])
+        objects = Objects.concat([output.objects for output in lines])
         panels = {f"decoded (objects: {len(objects)}, faults: {len(objects.problems)})": objects}
         if row is not None:
             yield Comparison(image_id, backdrop(annotations, row), {"truth": _like(annotations[row], objects)} | panels)
@@ -55,7 +55,7 @@ def decoded(outputs: Outputs, annotations: Annotations, folder: Path) -> Iterato
 
 
 def predicted(path: Path, annotations: Annotations, min_score: float) -> Iterator[Comparison]:
-    results, by_row = read_results(path), defaultdict(list)
+    results, by_row = read_results(path, annotations), defaultdict(list)
     with naming(path):
         for result in checked(annotations, results):
             by_row[result["image_id"]].append(result)
@@ -63,7 +63,7 @@ def predicted(path: Path, annotations: Annotations, min_score: float) -> Iterato
     for row in sorted(range(len(annotations)), key=lambda row: row not in by_row):
         truth = annotations[row]
         with naming(f"{path}, image {annotations.image_ids[row]}"):
-            objects = as_objects(by_row[row], truth.width, truth.height)
+            objects = as_objects(by_row[row], truth, held(by_row[row], truth))
         shown = objects if objects.scores is None else objects[objects.scores >= min_score]
         title = f"predicted: {len(shown)} of {len(objects)} score {min_score:g} or more"
         panels = {"truth": _like(truth, objects), title: shown}
@@ -79,7 +79,7 @@ def augmented(path: Path, annotations: Annotations) -> Iterator[Comparison]:
         batch = dataset.collate([dataset[row]])
         image = batch["images"][0]
         size: dict[str, Any] = {"width": image.shape[2], "height": image.shape[1]}
-        objects = _joined(dataset.tok.decode_batch(batch["ids"], **size) or [Objects(**size)])
+        objects = Objects.concat(dataset.tok.decode_batch(batch["ids"], **size) or [Objects(**size)])
         title = f"{size['width']}x{size['height']} input, {int(batch['mask'].sum())} tokens"
         yield Comparison(image_id, image, {title: objects})
 
@@ -99,21 +99,5 @@ class _OrBlank(Annotations):
 
 def _like(objects: Objects, other: Objects) -> Objects:
     """Without the kinds of geometry that the other lacks, unless that would leave none."""
-    kinds = {name: getattr(other, name) is not None for name in ("boxes", "points", "keypoints", "polygons")}
-    if not any(getattr(objects, name) is not None for name, wanted in kinds.items() if wanted):
-        return objects
-    return objects.replace(**{name: None for name, wanted in kinds.items() if not wanted})
-
-
-def _joined(parts: list[Objects]) -> Objects:
-    """The sequences of one image, where each object has its own."""
-    columns: dict[str, Any] = {}
-    for name in columns_of(parts[0]):
-        pieces = [getattr(part, name) for part in parts]
-        if name == "texts":
-            columns[name] = [text for piece in pieces for text in piece]
-        else:
-            columns[name] = Rings.join(pieces) if name == "_rings" else np.concatenate(pieces)
-    objects = unchecked(parts[0].width, parts[0].height, sum(map(len, parts)), columns)
-    objects.problems.extend(problem for part in parts for problem in part.problems)
-    return objects
+    ours, theirs = objects.geometry().keys(), other.geometry().keys()
+    return objects.replace(**dict.fromkeys(ours - theirs)) if ours & theirs else objects

@@ -1,48 +1,93 @@
-"""A file of COCO results."""
+"""A file of COCO results, and the options for scoring."""
 
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any
 
 import msgspec
-import numpy as np
+from typer import Option
 
-from ..columns._objects import Objects
-from ..metrics._coco_ap import Record
+from ..columns._annotations import Annotations, Id, plain_id
+from ..metrics._records import Record
 from ..readers._files import naming, text_of
 
+MaxObjects = Annotated[
+    int | None, Option(help="AP scores this many objects of a class an image. Default: 100, or 20 poses.", min=1)
+]
+Sigmas = Annotated[
+    str | None, Option(help="The joints' tolerances in OKS: one, or one each. Default: the dataset's.", metavar="A,B,C")
+]
 
-def read_results(path: Path) -> list[Record]:
-    """A list of results, or the annotations of a whole COCO file."""
+
+class _Image(msgspec.Struct):
+    id: int | float | str
+    file_name: str | None = None
+
+
+class _Category(msgspec.Struct):
+    id: int | float | str
+    name: Any = None
+
+
+class _File(msgspec.Struct):
+    annotations: list[dict[str, Any]]
+    images: list[_Image] = []
+    categories: list[_Category] = []
+
+
+def read_sigmas(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(word) for word in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--sigmas takes numbers with commas between them, such as 0.05,0.1; got {text!r}.") from None
+
+
+def read_results(path: Path, truth: Annotations) -> list[Record]:
+    """A list of results, or the annotations of a whole COCO file, which may number images and classes its own way."""
     with naming(path):
         document = msgspec.json.decode(text_of(path))
-        if isinstance(document, dict) and isinstance(document.get("annotations"), list):
-            return [a for a in document["annotations"] if not isinstance(a, dict) or not a.get("iscrowd")]
-        if not isinstance(document, list):
+        if isinstance(document, list):
+            return document
+        if not isinstance(document, dict) or "annotations" not in document:
             raise ValueError("expected COCO results: a list with image_id, category_id, score and bbox in each entry.")
-        return document
+        file = msgspec.convert(document, _File)
+        results = [annotation for annotation in file.annotations if not annotation.get("iscrowd")]
+        images, (categories, strangers) = _images(file, truth), _categories(file, truth)
+        for result in results:
+            if (name := strangers.get(_id(result.get("category_id")))) is not None:
+                raise ValueError(
+                    f"it has objects of the class {name!r}, and the truth does not. Rename or remove them."
+                )
+            for key, table in ("image_id", images), ("category_id", categories):
+                if key in result:
+                    result[key] = table.get(_id(result[key]), result[key])
+        return results
 
 
-def as_objects(results: list[Record], width: float, height: float) -> Objects:
-    """The checked results of one image, with the kinds of geometry that all of them have."""
-    columns: dict[str, Any] = {"labels": [result["category_id"] for result in results]}
-    if all("score" in result for result in results):
-        columns["scores"] = [result["score"] for result in results]
-    if all("bbox" in result for result in results):
-        columns["boxes"] = [(x, y, x + w, y + h) for result in results for x, y, w, h in [result["bbox"]]]
-    if results and all(result.get("keypoints") for result in results):
-        joints = np.array([result["keypoints"] for result in results]).reshape(len(results), -1, 3)
-        columns["keypoints"], columns["visibility"] = joints[..., :2], 2 * (joints[..., 2] > 0)
-    if any(result.get("segmentation") for result in results):
-        columns["polygons"] = [_rings(result.get("segmentation", [])) for result in results]
-    return Objects(width=width, height=height, **columns)
+def _id(written: Any) -> Id:
+    return plain_id(written) if isinstance(written, int | float | str) else repr(written)
 
 
-def _rings(shape: Any) -> list[Any]:
-    if isinstance(shape, dict):
-        import cv2
-        from pycocotools import mask
+def _images(file: _File, truth: Annotations) -> dict[Id, Id]:
+    """The truth's id for each image whose file name tells which it is."""
+    names = [PureWindowsPath(image.file_name or "").name for image in file.images]
+    known = [path.name for path in truth.image_paths]
+    ours, theirs, ids = Counter(known), Counter(names), dict(zip(known, truth.image_ids, strict=True))
+    return {_id(i.id): ids[name] for i, name in zip(file.images, names, strict=True) if ours[name] == theirs[name] == 1}
 
-        coded = mask.frPyObjects(shape, *shape["size"]) if isinstance(shape["counts"], list) else shape
-        contours = cv2.findContours(mask.decode(coded), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        shape = [contour.ravel() + 0.5 for contour in contours]
-    return [np.reshape(ring, (-1, 2)) for ring in shape if len(ring) >= 6]
+
+def _categories(file: _File, truth: Annotations) -> tuple[dict[Id, Id], dict[Id, str]]:
+    """The truth's id for each class that it has by name, and the names that it lacks. A mere number goes as it is."""
+    pairs = list(zip(truth.class_names, truth.category_ids, strict=True))
+    ids, same = {name.casefold(): i for name, i in pairs} | dict(pairs), set(pairs)
+    numbered = {i for name, i in pairs if name.isdecimal() or name == "object"}
+    known, strangers = {}, {}
+    for category in file.categories:
+        own, name = _id(category.id), str(category.name)
+        if category.name is None or (name, own) in same or name in (str(own), "object"):
+            continue
+        if (found := ids.get(name, ids.get(name.casefold()))) is not None:
+            known[own] = found
+        elif own not in numbered:
+            strangers[own] = name
+    return known, strangers

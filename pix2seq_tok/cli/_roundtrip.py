@@ -6,11 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from ..formats._convert import Resizing
+from ..metrics._figures import shown
 from ..metrics._findings import Findings, survey
 from ..metrics._round_trip import Bench
 from . import _format_data as _datasets
 from . import _options as options
-from ._terminal import note, print_json, print_table, progress
+from ._results import MaxObjects, Sigmas, read_sigmas
+from ._terminal import note, print_json, print_table, progress, say
 
 _USUAL_TARGET = 0.95
 
@@ -29,25 +31,31 @@ def roundtrip(
     max_pixels: options.MaxPixels = None,
     split: options.Split = None,
     images: options.Images = None,
+    max_objects: MaxObjects = None,
+    sigmas: Sigmas = None,
 ) -> None:
     """Measure what tokenizing a dataset costs, before any training."""
     if html:
         from ..metrics._report import write_page  # first, so that a missing package is told before the long work
-
-        options.refuse_overwriting(html, path, tokenizer)
+    tolerances = read_sigmas(sigmas)
     annotations = options.load_dataset(path, split, images)
+    if html:
+        options.refuse_overwriting(html, annotations, path, tokenizer)
     if format_name:
-        options.refuse_with("with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap)
+        options.refuse_with(
+            "with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap, sigmas=sigmas
+        )
         chosen = _datasets.task_for(format_name, annotations, task)
         with progress("Measuring"):
             resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
             bench, trip = _datasets.measure(format_name, annotations, chosen, resizing)
+            bench.max_objects = max_objects
             findings = Findings(annotations, bench, [bench.report(trip)], format_name=format_name)
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
         tokenizers = options.load_tokenizers(annotations, task, bins, tokenizer, "64,224,1000")
         with progress("Measuring round trips") as step:
-            bench = Bench.for_tokenizer(tokenizers[0], annotations)
+            bench = Bench.for_tokenizer(tokenizers[0], annotations, max_objects=max_objects, sigmas=tolerances)
             if target_ap is None and html and bench.scored:
                 target_ap = _USUAL_TARGET
             findings = survey(annotations, bench, tokenizers, max_tokens, target_ap, step)
@@ -57,26 +65,19 @@ def roundtrip(
         note(f"Wrote {html}")
     if as_json:
         print_json(findings.as_dict())
+        if findings.bench.remark:
+            note(findings.remarks()[-1])
     else:
         _print(findings)
 
 
 def _print(findings: Findings) -> None:
-    print(findings.headline)
+    say(findings.headline)
     print_table(*findings.table())
     finest = findings.finest
     if finest.worst:
-        overlap = "OKS" if finest.task == "keypoints" else "IoU"
-        print(f"The worst objects at {findings.title(finest)}")
-        rows = [
-            [
-                str(w["image_id"]),
-                str(w["object"]),
-                "-" if w["iou"] is None else f"{w['iou']:.4f}",
-                f"{w['error_px']:.4f}",
-            ]
-            for w in finest.worst[:5]
-        ]
-        print_table(["image id", "object", overlap, "error px"], rows)
+        say(f"The worst objects at {findings.title(finest)}")
+        rows = [[str(w["image_id"]), str(w["object"]), shown(w["iou"]), shown(w["error_px"])] for w in finest.worst[:5]]
+        print_table(["image id", "object", findings.bench.measure or "IoU", "error px"], rows)
     for remark in findings.remarks():
-        print(remark)
+        say(remark)

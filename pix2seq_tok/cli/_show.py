@@ -11,7 +11,7 @@ from .._base.files import replacing
 from ..formats._convert import Resizing
 from . import _options as options
 from ._outputs import Outputs
-from ._terminal import progress
+from ._terminal import progress, wrote
 
 
 def show(
@@ -54,6 +54,7 @@ def show(
         comparisons = _comparisons.round_trips(annotations, tokenizers)
 
     style: dict[str, Any] = {"skeleton": None if tokens and not path else annotations.skeleton, "font": font}
+    guard = options.Guard(annotations, path, tokenizer, predictions, config, font, outputs.files if outputs else None)
     written = 0
     with progress("Drawing", count) as step:
         for written, (image_id, image, panels) in enumerate(islice(comparisons, count), 1):
@@ -63,9 +64,10 @@ def show(
                 tagged = labels and (len(names) > 1 or objects.scores is not None or objects.texts is not None)
                 drawn[title] = draw.objects(pixels, objects, class_names=names, labels=tagged, order=order, **style)
             name = re.sub(r"[^\w-]+", "_", str(image_id))[:60]
-            with replacing(out / f"{written:03}_{name}.png") as file:
+            guard.check(target := out / f"{written:03}_{name}.png")
+            with replacing(target) as file:
                 sheet(drawn).save(file, "PNG", compress_level=3)
             step()
-    print(f"Wrote {written} pictures to {out}")
+    wrote(f"{written} pictures", out)
     if outputs:
         outputs.report()

@@ -1,125 +1,120 @@
-"""Objects as COCO's records, and pycocotools' AP on them."""
+"""pycocotools' AP on our overlaps, and F1 on the same."""
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections import defaultdict
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from .._base.checks import Floats
-from ..columns._annotations import Annotations, Id
-from ..columns._extent import box_areas, extents
-from ..columns._objects import Objects, columns_of
+from .._base.checks import whole
+from ._coco_truth import Group, Truth
+from ._match import rates
+from ._pairing import Candidates, one_to_one
+from ._records import Record, records
 
-Record = dict[str, Any]
+__all__ = ["Record", "Scoring", "records"]
 
-MOST_SCORED = {"boxes": 100, "polygons": 100, "keypoints": 20}  # objects of one class in one image
-_IOU_TYPES = {"boxes": "bbox", "polygons": "segm", "keypoints": "keypoints"}
-
-
-def records(objects: Objects, image_id: Id, category_ids: Sequence[Id] | None = None) -> list[Record]:
-    """One COCO record an object. Without `category_ids`, a label is its own id."""
-    labels = [0] * len(objects) if objects.labels is None else objects.labels.tolist()
-    if category_ids is not None:
-        if objects.labels is None and len(category_ids) > 1 and labels:
-            raise ValueError(f"image {image_id}: the objects have no labels, and there are several categories.")
-        if max(labels, default=-1) >= len(category_ids):
-            raise ValueError(f"image {image_id}: label {max(labels)} is past the {len(category_ids)} categories.")
-        labels = [category_ids[label] for label in labels]
-    columns: dict[str, Any] = {"category_id": labels}
-    if (boxes := extents(columns_of(objects))) is not None:
-        columns["bbox"] = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
-        areas = box_areas(boxes) if objects._rings is None else objects._rings.areas()
-        columns["area"] = np.where(areas > 0, areas, box_areas(boxes)).tolist()
-    if objects.polygons is not None:
-        columns["segmentation"] = [[ring.ravel().tolist() for ring in rings] for rings in objects.polygons]
-    if objects.keypoints is not None and objects.visibility is not None:
-        joints = zip(objects.keypoints.tolist(), objects.visibility.tolist(), strict=True)
-        columns["keypoints"] = [[v for xy, flag in zip(*one, strict=True) for v in (*xy, flag)] for one in joints]
-        columns["num_keypoints"] = np.count_nonzero(objects.visibility, axis=1).tolist()
-    if objects.texts is not None:
-        columns["text"] = objects.texts
-    if objects.scores is not None:
-        columns["score"] = objects.scores.tolist()
-    rows = zip(*columns.values(), strict=True)
-    return [{"image_id": image_id, **dict(zip(columns, row, strict=True))} for row in rows]
+_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_SIZES = ("ap", "ap_small", "ap_medium", "ap_large")  # in the order of pycocotools' ranges of area
+_CHUNK = 256  # results whose overlaps are in memory at one time
 
 
-def joint_sigmas(count: int) -> Floats:
-    """How far off each joint may be: COCO's values for 17 joints, and 1 / count for other skeletons."""
-    from pycocotools.cocoeval import Params
+class Scoring:
+    """Results against the truth. Their ids are positions, as `checked` leaves them."""
 
-    return np.asarray(Params("keypoints").kpt_oks_sigmas) if count == 17 else np.full(count, 1 / count)
+    def __init__(self, truth: Truth, results: list[Record], max_objects: int | None = None) -> None:
+        self.truth, usual = truth, 20 if truth.task == "keypoints" else 100
+        self.limit = usual if max_objects is None else whole("max_objects", max_objects, 1)
+        grouped = defaultdict(list)
+        for result in sorted(results, key=lambda result: -result.get("score", 1.0)):
+            grouped[result["image_id"], result["category_id"]].append(result)
+        self.groups = {group: truth.prepared(found) for group, found in grouped.items()}
+        self._tables = {
+            group: truth.overlaps(found[: self.limit], truth.groups[group])
+            for group, found in self.groups.items()
+            if group in truth.groups
+        }
 
+    def remark(self) -> str | None:
+        """What to say where the limit leaves objects out. "{option}" stands for the way to raise it."""
+        wanted = [(group, sum(not r["optional"] for r in listed)) for group, listed in self.truth.groups.items()]
+        counts = [*wanted, *((group, len(found)) for group, found in self.groups.items())]
+        if not (rows := {row for (row, _), count in counts if count > self.limit}):
+            return None
+        return (
+            f"AP scores at most {self.limit} objects of a class in an image. Images with more: {len(rows)}. "
+            f"To score them all, pass {{option}}{max(count for _, count in counts)}."
+        )
 
-class Truth:
-    """Ground truth to score against. Images and categories go by their position, and not by their id."""
-
-    def __init__(self, images: Annotations | Sequence[Objects], task: str) -> None:
-        self.task = task
-        self.sizes = [(round(objects.height), round(objects.width)) for objects in images]
-        listed = [{**record, "iscrowd": 0} for row, objects in enumerate(images) for record in records(objects, row)]
-        if isinstance(images, Annotations):
-            for record, area in zip(listed, [] if images._areas is None else images._areas.tolist(), strict=False):
-                record["area"] = area if area > 0 else record["area"]
-        self.areas = np.array([record["area"] for record in listed])
-        # pycocotools breaks ties of score by image id, so each image goes in under the rank of its own.
-        ids = images.image_ids if isinstance(images, Annotations) else range(len(images))
-        by_id = sorted(range(len(ids)), key=lambda row: (isinstance(ids[row], str), ids[row]))
-        self._ranks = np.argsort(by_id).tolist()
-        self.joints = max((len(record.get("keypoints", ())) // 3 for record in listed), default=0)
-        if isinstance(images, Annotations):
-            unposed = {"iscrowd": 1, "keypoints": [0] * 3 * self.joints, "num_keypoints": 0}
-            crowds = msgspec.json.decode(images._crowds)
-            listed += [{**crowd, "area": crowd["area"] or 0, **unposed} for crowd in crowds if crowd["bbox"]]
-        self._records = [record for record in listed if task != "polygons" or record.get("segmentation")]
-
-    def score(self, results: list[Record]) -> dict[str, float | None]:
+    def ap(self) -> dict[str, float | None]:
         """AP as COCO reports it. A figure is None where the truth has no object of that size."""
         from pycocotools.cocoeval import COCOeval
 
+        # pycocotools breaks ties of score by image id, so each image goes in under the rank of its own.
+        ids = self.truth.image_ids
+        rows = sorted(range(len(ids)), key=lambda row: (isinstance(ids[row], str), ids[row]))
+        # It overwrites `ignore`, but also ignores an object whose area is in no range.
+        truths = [{**r, "area": -1} if r["optional"] else r for listed in self.truth.groups.values() for r in listed]
+        found = [result for listed in self.groups.values() for result in listed]
         with contextlib.redirect_stdout(io.StringIO()):
-            found = [self._detection(result) for result in results]
-            evaluation = COCOeval(self._index(self._records), self._index(found), _IOU_TYPES[self.task])
-            if self.task == "keypoints":
-                evaluation.params.kpt_oks_sigmas = joint_sigmas(max(self.joints, 1))
+            evaluation = COCOeval(_index(truths, rows), _index(found, rows), "bbox")
+            evaluation.params.maxDets = [self.limit]
+            evaluation.computeIoU = lambda rank, label: self._tables.get((rows[rank], label), [])
             evaluation.evaluate()
             evaluation.accumulate()
-            evaluation.summarize()
-        sizes = ("ap_medium", "ap_large") if self.task == "keypoints" else ("ap_small", "ap_medium", "ap_large")
-        figures = zip(("ap", "ap50", "ap75", *sizes), evaluation.stats.tolist(), strict=False)
-        return {"ap_small": None} | {name: value if value >= 0 else None for name, value in figures}
+        precision = evaluation.eval["precision"]  # threshold, recall, class, size, limit
+        parts = {"ap50": precision[0, :, :, 0], "ap75": precision[5, :, :, 0]}
+        parts |= {name: precision[..., size, :] for size, name in enumerate(_SIZES)}
+        if self.truth.task == "keypoints":
+            parts["ap_small"] = np.zeros(0)
+        figures = {name: float(part[part >= 0].mean()) if (part >= 0).any() else None for name, part in parts.items()}
+        return {"ap": None} | figures
 
-    def _detection(self, result: Record) -> Record:
-        """With the area that `COCO.loadRes` would give it. That method cannot take an empty list."""
-        from pycocotools import mask
+    def f1(self, min_score: float) -> dict[str, float]:
+        """Pooled over images and classes, with no limit. What only an optional object matches is not counted."""
+        wanted = sum(not record["optional"] for listed in self.truth.groups.values() for record in listed)
+        pairs, given = np.zeros((2, len(_THRESHOLDS)), int)
+        for group, listed in self.groups.items():
+            found = [result for result in listed if result["score"] >= min_score]
+            given += len(found)
+            if not found or group not in self._tables:
+                continue
+            needed, optional = self._candidates(group, found)
+            for i, least in enumerate(_THRESHOLDS):
+                partners = one_to_one(needed.reaching(least))
+                pairs[i] += len(partners)
+                given[i] -= len(set(optional.reaching(least).found.tolist()).difference(partners.values()))
+        figures = [rates(hits, wanted, count) for hits, count in zip(pairs.tolist(), given.tolist(), strict=True)]
+        mean = float(np.mean([f1 for _, _, f1 in figures]))
+        return dict(zip(("precision50", "recall50", "f1_50"), figures[0], strict=True)) | {"f1": mean}
 
-        found = {"score": 1.0, **result, "iscrowd": 0}
-        if self.task == "polygons":
-            shape, size = found["segmentation"], self.sizes[found["image_id"]]
-            if isinstance(shape, list):
-                rings = [ring for ring in shape if len(ring) >= 6] or [[0.0] * 6]
-                shape = mask.merge(mask.frPyObjects(rings, *size))
-            elif isinstance(shape["counts"], list):
-                shape = mask.frPyObjects(shape, *size)
-            return {**found, "segmentation": shape, "area": float(mask.area(shape))}
-        if self.task == "keypoints":
-            if len(found["keypoints"]) != 3 * self.joints:
-                raise ValueError(f"A result has {len(found['keypoints'])} keypoint values, not {3 * self.joints}.")
-            if "bbox" not in found:
-                found["bbox"] = [0, 0, *np.ptp(np.reshape(found["keypoints"], (-1, 3))[:, :2], axis=0)]
-        return {**found, "area": found["bbox"][2] * found["bbox"][3]}
+    def _candidates(self, group: Group, found: list[Record]) -> tuple[Candidates, Candidates]:
+        """The pairs with an object that must be found, and those with an optional one."""
+        truths, parts = self.truth.groups[group], []
+        for start in range(0, len(found), _CHUNK):
+            known = len(found) <= min(self.limit, _CHUNK)
+            table = (
+                self._tables[group][: len(found)]
+                if known
+                else self.truth.overlaps(found[start : start + _CHUNK], truths)
+            )
+            rows, columns = table.nonzero()
+            parts.append(Candidates(columns, rows + start, table[rows, columns]).reaching(_THRESHOLDS[0]))
+        pairs = Candidates.join(parts)
+        optional = np.array([record["optional"] for record in truths])[pairs.true]
+        return pairs.only(~optional), pairs.only(optional)
 
-    def _index(self, listed: list[Record]) -> Any:
-        from pycocotools.coco import COCO
 
-        index = COCO()
-        index.dataset = {
-            "images": [{"id": i, "height": h, "width": w} for i, (h, w) in zip(self._ranks, self.sizes, strict=True)],
-            "categories": [{"id": label} for label in sorted({record["category_id"] for record in self._records})],
-            "annotations": [{**r, "id": i, "image_id": self._ranks[r["image_id"]]} for i, r in enumerate(listed, 1)],
-        }
-        index.createIndex()
-        return index
+def _index(listed: list[Record], rows: list[int]) -> Any:
+    from pycocotools.coco import COCO
+
+    ranks = np.argsort(rows).tolist()
+    index = COCO()
+    index.dataset = {
+        "images": [{"id": rank} for rank in ranks],
+        "categories": [{"id": label} for label in sorted({record["category_id"] for record in listed})],
+        "annotations": [{**r, "id": i, "image_id": ranks[r["image_id"]]} for i, r in enumerate(listed, 1)],
+    }
+    index.createIndex()
+    return index

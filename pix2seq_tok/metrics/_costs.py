@@ -3,13 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
-from ..columns._extent import box_areas
+from ..columns import Geometry
 from ..columns._objects import Objects
-from ..fields._batch import Batch
-from ._coco_ap import joint_sigmas
+from ..fields import Box
+from ..tokenizer._tokenizer import Tokenizer
+from ._overlaps import Leeway, measure_name, overlaps
 
 
 class Costs(NamedTuple):
@@ -21,73 +23,69 @@ class Costs(NamedTuple):
     collapsed: Bools
 
 
-def compare(before: list[Objects], after: list[Objects], task: str, areas: Floats) -> Costs:
+def compare(before: list[Objects], after: list[Objects], task: str, areas: Floats, sigmas: Any) -> Costs:
     """Compare images that hold the same objects in the same order. `areas` are those of `before`."""
-    ours, theirs = (Batch(images, [len(image) for image in images], 0) for images in (before, after))
-    if not ours.count:
+    if not (filled := [row for row, image in enumerate(before) if len(image)]):
         return Costs(np.zeros(0), np.zeros(0), None, np.zeros(0, bool))
-    (xy, bounds), (moved, _) = _pairs(ours, task, ours), _pairs(theirs, task, ours)
-    owners = ragged.owners(bounds)
-    # Against the clipped original, so that the error is that of the bins alone and keeps to their bound.
-    errors = np.abs(moved - np.clip(xy, 0, ours.object_sizes()[owners]))
-    worst = np.zeros(ours.count)
+    before, after = [before[row] for row in filled], [after[row] for row in filled]
+    kind = type(before[0].column(task))
+    ours, theirs = (kind.join([image.column(task) for image in images]) for images in (before, after))
+    images = ragged.owners(ragged.offsets([len(image) for image in before]))
+    # Against the clamped original, so that the error is that of the bins alone and keeps to their bound.
+    errors, owners = _errors(
+        kind.join([image.column(task).clamped(image.width, image.height) for image in before]), theirs
+    )
+    worst = np.zeros(len(ours))
     np.maximum.at(worst, owners, errors.max(axis=1))
 
-    overlaps: Floats | None = None
-    if task == "boxes":
-        overlaps, collapsed = _boxes(xy.reshape(-1, 4), moved.reshape(-1, 4))
-    elif task == "polygons":
-        overlaps, collapsed = _polygons(ours, theirs)
-    elif task == "keypoints":
-        visibility = ours.parts("visibility")
-        sigmas = joint_sigmas(visibility[0].shape[1])[np.nonzero(np.concatenate(visibility))[1]]
-        closeness = np.exp(-((moved - xy) ** 2).sum(axis=1) / (8 * sigmas**2 * (areas[owners] + 1e-12)))
-        counts = np.diff(bounds)
-        overlaps = np.where(counts > 0, np.bincount(owners, closeness, ours.count) / np.maximum(counts, 1), 1.0)
-        collapsed = _spread(xy, bounds) & ~_spread(moved, bounds)
-    else:
-        images = ragged.owners(ours.rows)
-        collapsed = _repeats(moved, images) & ~_repeats(xy, images)
-    return Costs(errors.ravel(), worst, overlaps, collapsed)
+    if measure_name(kind) is None:
+        return Costs(errors.ravel(), worst, None, _repeats(theirs, images) & ~_repeats(ours, images))
+    diagonals = np.array([np.hypot(image.width, image.height) for image in before])[images]
+    agreement = overlaps(ours, theirs, Leeway(areas, diagonals, sigmas))
+    had, has = shapely.area(ours.shapes()), shapely.area(theirs.shapes())
+    if had.any():  # what had no area has nothing to lose
+        return Costs(errors.ravel(), worst, np.where(had > 0, agreement, 1.0), (had > 0) & (has <= 1e-9 * had))
+    return Costs(errors.ravel(), worst, np.where(ours.present(), agreement, 1.0), _spread(ours) & ~_spread(theirs))
 
 
-def _pairs(batch: Batch, task: str, truth: Batch) -> tuple[Floats, Ints]:
-    """The task's (x, y) pairs, and the offsets of each object's."""
-    if task == "polygons":
-        return batch.polygons().vertices, batch.polygons().vertex_bounds
-    pairs = np.concatenate(batch.parts(task)).reshape(batch.count, -1, 2)
-    present = np.concatenate(truth.parts("visibility")) > 0 if task == "keypoints" else np.ones(pairs.shape[:2], bool)
-    return pairs[present], ragged.offsets(present.sum(axis=1))
+def error_bound(tok: Tokenizer, task: str, images: list[Objects]) -> float:
+    """How far the quantizer can move a coordinate. One that comes from several tokens has the error of each."""
+
+    def step(sizes: list[float]) -> float:
+        return tok.quantizer.max_error(tok.bins, size=float(max(sizes, default=0)))
+
+    slots = [slot for slot in tok.slots if slot.column == task and slot.role != "prompt"]
+    bound = step([max(image.width, image.height) for image in images])
+    sizes = {slot.axis for slot in slots if slot.measure == "size"}
+    if None in sizes:
+        bound += step([np.hypot(image.width, image.height) for image in images])
+    elif sizes:
+        bound *= 1.5 if Box("cxcywh") in tok.layout and task == "boxes" else 2
+    if turn := sum(slot.period / slot.count / 2 for slot in slots if slot.measure == "angle"):
+        boxes = np.vstack([np.zeros((1, 4)), *(image.column(task).extents() for image in images if len(image))])
+        bound += turn * float(np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T).max()) / 2
+    return bound
 
 
-def _ratio(shared: Any, before: Any, after: Any) -> tuple[Floats, Bools]:
-    """IoU and collapse from areas. What had no area has nothing to lose."""
-    union = before + after - shared
-    return np.where(before > 0, shared / np.where(union > 0, union, 1), 1.0), (before > 0) & (after <= 1e-9 * before)
+def _errors(ours: Geometry, theirs: Geometry) -> tuple[Floats, Ints]:
+    """The errors in x and y, and the object of each. An entry with other vertices than before gets one for all."""
+    twins = ragged.lengths(ours.vertices()[1]) == ragged.lengths(theirs.vertices()[1])
+    same, other = np.flatnonzero(twins), np.flatnonzero(~twins)
+    errors, bounds = ours.take(same).errors(theirs.take(same))
+    shapes = ours.take(other).shapes()
+    farthest = shapely.hausdorff_distance(shapes, theirs.take(other).shapes())
+    farthest = np.where(np.isnan(farthest), shapely.minimum_bounding_radius(shapes), farthest)  # it has vanished
+    return np.vstack([errors, np.column_stack([farthest, farthest])]), np.append(same[ragged.owners(bounds)], other)
 
 
-def _boxes(before: Floats, after: Floats) -> tuple[Floats, Bools]:
-    sides = np.minimum(before[:, 2:], after[:, 2:]) - np.maximum(before[:, :2], after[:, :2])
-    return _ratio(sides.clip(0).prod(axis=1), box_areas(before), box_areas(after))
+def _spread(column: Geometry) -> Bools:
+    """Which entries are in more than one place."""
+    boxes = column.extents()
+    return np.asarray((boxes[:, :2] < boxes[:, 2:]).any(axis=1))
 
 
-def _polygons(ours: Batch, theirs: Batch) -> tuple[Floats, Bools]:
-    import shapely
-
-    from ..columns._shapes import object_shapes
-
-    before, after = object_shapes(ours.polygons()), object_shapes(theirs.polygons())
-    return _ratio(shapely.area(shapely.intersection(before, after)), shapely.area(before), shapely.area(after))
-
-
-def _spread(xy: Floats, bounds: Ints) -> Bools:
-    """Which objects have pairs in more than one place."""
-    owners = ragged.owners(bounds)
-    return np.bincount(owners, (xy != xy[bounds[owners]]).any(axis=1), len(bounds) - 1) > 0
-
-
-def _repeats(xy: Floats, images: Ints) -> Bools:
-    """Which points lie on an earlier point of the same image."""
-    repeats = np.ones(len(xy), bool)
-    repeats[np.unique(np.column_stack([images, xy]), axis=0, return_index=True)[1]] = False
+def _repeats(column: Geometry, images: Ints) -> Bools:
+    """Which entries lie on an earlier one of the same image."""
+    repeats = np.ones(len(column), bool)
+    repeats[np.unique(np.column_stack([images, column.extents()]), axis=0, return_index=True)[1]] = False
     return repeats

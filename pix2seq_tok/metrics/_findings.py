@@ -6,7 +6,6 @@ from typing import Any
 
 from ..columns._annotations import Annotations
 from ..tokenizer._tokenizer import Tokenizer
-from ._coco_ap import MOST_SCORED
 from ._round_trip import MOST_BINS, Bench, RoundTrip
 
 
@@ -53,9 +52,8 @@ class Findings:
             remarks.append(f"Not even {MOST_BINS} bins reach an AP of {self.target_ap:g}: other losses prevent it.")
         if self.left_out:
             remarks.append(f"Left out: {', '.join(f'{count} {what}' for what, count in self.left_out.items())}.")
-        if crowded := self.bench.crowded:
-            most = MOST_SCORED[self.bench.task]
-            remarks.append(f"COCO's AP scores {most} objects of a class an image. Images with more: {crowded}.")
+        if self.bench.remark:
+            remarks.append(self.bench.remark.format(option="--max-objects "))
         return remarks
 
     def as_dict(self) -> dict[str, Any]:

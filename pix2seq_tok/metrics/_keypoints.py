@@ -1,20 +1,13 @@
 """How far predicted joints are from the true ones."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._base.checks import Bools, Floats, Ints
-from ..columns._extent import joint_boxes
+from ..columns import Keypoints
 from ..columns._objects import Objects
 from ._pairing import Images, classes, grown, images_of, touching
 
 _NEAR = 0.5  # of an animal's size: a prediction with a larger mean error is taken only if no better one is left
-
-
-class _Poses(NamedTuple):
-    joints: Floats
-    present: Bools
 
 
 def keypoints(truths: Images, founds: Images, *, threshold: float = 0.1) -> dict[str, float | None]:
@@ -35,11 +28,11 @@ def keypoints(truths: Images, founds: Images, *, threshold: float = 0.1) -> dict
     total = 0.0
     for number, (truth, found) in enumerate(images_of(truths, founds)):
         ours, theirs = _poses(truth, f"image {number}: the truth has"), _poses(found, f"image {number}: a model gave")
-        labelled += int(ours.present.sum())
-        if not ours.present.any() or not theirs.present.any():
+        labelled += int(np.count_nonzero(ours.second))
+        if not ours.second.any() or not theirs.second.any():
             continue
-        if (count := ours.joints.shape[1]) != theirs.joints.shape[1]:
-            raise ValueError(f"image {number}: the truth has {count} joints, a prediction {theirs.joints.shape[1]}.")
+        if (count := ours.values.shape[1]) != theirs.values.shape[1]:
+            raise ValueError(f"image {number}: the truth has {count} joints, a prediction {theirs.values.shape[1]}.")
         sizes = _sizes(truth, ours)
         true, chosen = _pairs(ours, theirs, sizes, classes(truth, found), found.scores)
         errors, both = _errors(ours, theirs, true, chosen)
@@ -53,41 +46,40 @@ def keypoints(truths: Images, founds: Images, *, threshold: float = 0.1) -> dict
     }
 
 
-def _poses(objects: Objects, whose: str) -> _Poses:
-    if objects.keypoints is not None and objects.visibility is not None:
-        return _Poses(objects.keypoints, objects.visibility > 0)
-    if len(objects):
+def _poses(objects: Objects, whose: str) -> Keypoints:
+    if len(objects) and objects.keypoints is None:
         raise ValueError(f"{whose} objects without keypoints. Score other geometry with metrics.match.")
-    return _Poses(np.zeros((0, 0, 2)), np.zeros((0, 0), bool))
+    return objects.column("keypoints") if len(objects) else Keypoints([])
 
 
-def _sizes(truth: Objects, poses: _Poses) -> Floats:
+def _sizes(truth: Objects, poses: Keypoints) -> Floats:
     """The longer side of each box. A lone joint has none, and goes by a quarter of the image's diagonal."""
-    boxes = joint_boxes(*poses) if truth.boxes is None else truth.boxes
+    boxes = poses.extents() if truth.boxes is None else truth.boxes
     sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-    return np.where(sides > 0, sides, np.hypot(truth.width, truth.height) / 4)
+    return np.asarray(np.where(sides > 0, sides, np.hypot(truth.width, truth.height) / 4))
 
 
-def _errors(ours: _Poses, theirs: _Poses, true: Ints, found: Ints) -> tuple[Floats, Bools]:
+def _errors(ours: Keypoints, theirs: Keypoints, true: Ints, found: Ints) -> tuple[Floats, Bools]:
     """For each pair and joint: the distance, and whether both sides have the joint."""
-    return np.linalg.norm(ours.joints[true] - theirs.joints[found], axis=2), ours.present[true] & theirs.present[found]
+    both = (ours.second[true] > 0) & (theirs.second[found] > 0)
+    return np.linalg.norm(ours.values[true] - theirs.values[found], axis=2), both
 
 
-def _mean_errors(ours: _Poses, theirs: _Poses, true: Ints, found: Ints) -> Floats:
+def _mean_errors(ours: Keypoints, theirs: Keypoints, true: Ints, found: Ints) -> Floats:
     errors, both = _errors(ours, theirs, true, found)
     return np.where(both.any(axis=1), (errors * both).sum(axis=1) / both.sum(axis=1).clip(1), np.inf)
 
 
 def _pairs(
-    ours: _Poses, theirs: _Poses, sizes: Floats, kinds: tuple[Ints, Ints], scores: Floats | None
+    ours: Keypoints, theirs: Keypoints, sizes: Floats, kinds: tuple[Ints, Ints], scores: Floats | None
 ) -> tuple[Ints, Ints]:
     """Higher scores choose first, so that many guesses at one animal gain nothing. The search widens for the rest."""
-    boxes, others = joint_boxes(*ours), joint_boxes(*theirs)
+    boxes, others = ours.extents(), theirs.extents()
     span = 2 * np.ptp(np.concatenate([boxes, others]))
     partners = np.full(len(boxes), -1)
-    free = theirs.present.any(axis=1)
+    free = theirs.present()
     reach = _NEAR * sizes
-    while len(left := np.flatnonzero(ours.present.any(axis=1) & (partners < 0))) and len(spare := np.flatnonzero(free)):
+    while len(left := np.flatnonzero(ours.present() & (partners < 0))) and len(spare := np.flatnonzero(free)):
         true, found = touching(grown(boxes[left], reach[left]), others[spare], (kinds[0][left], kinds[1][spare]))
         true, found = left[true], spare[found]
         errors = _mean_errors(ours, theirs, true, found)

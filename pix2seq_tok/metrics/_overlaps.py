@@ -1,91 +1,141 @@
-"""How well true and found objects agree, from 0 to 1."""
+"""How well true and found objects agree, from 0 to 1: by a column's own IoU, and without area by distance."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
-from .._base.checks import Bools, Floats, Ints
-from ..columns._extent import box_areas, extents, joint_boxes
-from ..columns._objects import Objects, columns_of
+from .._base.checks import Floats, Ints
+from ..columns import Boxes, Column, Geometry, Keypoints, Points, Polygons
+from ..columns._objects import Objects
 from ._pairing import FEW_PAIRS, Candidates, classes, grown, touching
 from ._sigmas import tolerances
 
-_KINDS = ("polygons", "keypoints", "boxes", "points")
 _THIN = 1e-12  # added to every side, so that a box without area still matches itself
-_REACH = 0.05  # of the image's diagonal: how far apart two points are when they no longer agree at all
+# As shares of the image's diagonal:
+_POINT_REACH = 0.05  # how far apart two points are when they no longer agree at all
+_LINE_REACH = 0.01  # how much a line is widened on each side, about as in CULane
 
 
-def kinds_of(objects: Objects) -> list[str]:
-    held = objects._columns | {"_rings": objects._rings} if objects._rings else objects._columns
-    return [name for name in _KINDS if name.replace("polygons", "_rings") in held]
+class Leeway(NamedTuple):
+    """What a distance is measured against. The arrays have one entry a true object."""
+
+    areas: Floats
+    diagonals: Floats  # of its image
+    sigmas: Any = None
+    distance: float | None = None
+
+    def take(self, chosen: Ints) -> "Leeway":
+        return self._replace(areas=self.areas[chosen], diagonals=self.diagonals[chosen])
 
 
-def present(objects: Objects, task: str) -> Bools:
-    if task == "polygons" and objects._rings is not None:
-        return np.diff(objects._rings.object_bounds) > 0
-    if task == "keypoints" and objects.visibility is not None:
-        return np.asarray(objects.visibility.any(axis=1))
-    return np.ones(len(objects), bool)
+def measure_name(kind: type[Column]) -> str | None:
+    """None for points, whose closeness is not an overlap."""
+    return "OKS" if issubclass(kind, Keypoints) else None if issubclass(kind, Points) else "IoU"
 
 
-def box_overlaps(ours: Floats, theirs: Floats) -> Floats:
-    """The IoU of boxes, which broadcast."""
-    sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2]) + _THIN
-    np.maximum(sides, 0, out=sides)
-    a, b = ours[..., 2:] - ours[..., :2] + _THIN, theirs[..., 2:] - theirs[..., :2] + _THIN
-    shared = sides[..., 0] * sides[..., 1]
-    return np.asarray(shared / (a[..., 0] * a[..., 1] + b[..., 0] * b[..., 1] - shared))
+def object_areas(objects: Objects) -> Floats:
+    """That of each object's most detailed geometry that has one, or else of its extent."""
+    boxes = objects.extents()
+    areas = np.zeros(len(objects)) if boxes is None else Boxes.wrap(boxes).areas()
+    for column in reversed(objects.geometry().values()):
+        own = column.areas()
+        areas = np.where(own > 0, own, areas)
+    return areas
 
 
-def of_boxes(ours: Floats, theirs: Floats, kinds: tuple[Ints, Ints]) -> Candidates:
-    if len(ours) * len(theirs) > FEW_PAIRS:
-        true, found = touching(ours, theirs, kinds)
-        return Candidates(true, found, box_overlaps(ours[true], theirs[found]))
-    table = box_overlaps(ours[:, None], theirs)
-    table *= kinds[0][:, None] == kinds[1]
-    true, found = table.nonzero()
-    return Candidates(true, found, table[true, found])
+def closeness(offsets: Floats, sigmas: Floats, areas: Any) -> Floats:
+    """Each joint's term of OKS, from (N, K, 2) offsets."""
+    return np.asarray(np.exp(-(offsets**2).sum(axis=-1) / (8 * sigmas**2 * (areas + np.spacing(1)))))
+
+
+def overlaps(ours: Geometry, theirs: Any, leeway: Leeway) -> Floats:
+    """Of each entry with the other column's at the same place."""
+    if isinstance(ours, Keypoints):
+        if (count := ours.values.shape[1]) != theirs.values.shape[1]:
+            raise ValueError(f"The truth has {count} joints, and the predictions {theirs.values.shape[1]}.")
+        terms = closeness(ours.values - theirs.values, tolerances(count, leeway.sigmas), leeway.areas[:, None])
+        labelled = ours.second > 0
+        return np.asarray((terms * (labelled & (theirs.second > 0))).sum(axis=1) / labelled.sum(axis=1).clip(1))
+    if isinstance(ours, Points):
+        return np.asarray(1 - np.hypot(*(ours.values - theirs.values).T) / _reach(ours, leeway))
+    result = ours.overlaps(theirs)
+    if len(thin := np.flatnonzero((result == 0) & (ours.areas() == 0))):
+        a, b = (shapely.buffer(side.take(thin).shapes(), _reach(ours, leeway)[thin]) for side in (ours, theirs))
+        shared = shapely.area(shapely.intersection(a, b))
+        result[thin] = shared / np.maximum(shapely.area(a) + shapely.area(b) - shared, _THIN)
+    return result
+
+
+def _reach(ours: Geometry, leeway: Leeway) -> Floats:
+    share, factor = (_POINT_REACH, 2) if isinstance(ours, Points) else (_LINE_REACH, 1)
+    return share * leeway.diagonals if leeway.distance is None else np.full(len(ours), factor * leeway.distance)
+
+
+def _margins(ours: Geometry, leeway: Leeway, least: float) -> Floats:
+    """How far outside each entry's extent another can lie and still agree by `least`."""
+    if isinstance(ours, Keypoints):
+        widest = tolerances(ours.values.shape[1], leeway.sigmas).max(initial=0)
+        return np.asarray(widest * np.sqrt(-8 * np.log(least) * leeway.areas))
+    return np.where(ours.areas() == 0, 2 * _reach(ours, leeway), 0.0)
 
 
 def candidates(
     truth: Objects, found: Objects, task: str, least: float, distance: float | None = None, sigmas: Any = None
 ) -> Candidates:
-    """The pairs of one class that agree by `least` or more."""
-    import shapely
-
+    """The pairs of one class that agree by `least` or more, in the geometry that `task` names."""
     kinds = classes(truth, found)
-    if task == "boxes":
-        return of_boxes(_boxes(truth), _boxes(found), kinds).reaching(least)
-    from ..columns._shapes import object_shapes
+    if task == "boxes" and (a := truth.extents()) is not None and (b := found.extents()) is not None:
+        return of_boxes(a, b, kinds, least)
+    ours, theirs = _column(truth, task), _column(found, task)
+    if isinstance(theirs, Points) and ours is None and truth.geometry():
+        return _lying_in(truth, theirs, kinds)
+    if type(ours) is not type(theirs) or not isinstance(ours, Geometry):
+        raise ValueError(f"The truth has {_held(truth)} and the predictions {_held(found)}: {task} cannot be compared.")
+    leeway = Leeway(object_areas(truth), np.full(len(truth), np.hypot(truth.width, truth.height)), sigmas, distance)
+    if isinstance(ours, Points) and distance is not None:
+        least = 0.5
+    true, other = touching(grown(ours.extents(), _margins(ours, leeway, least)), theirs.extents(), kinds)
+    return Candidates(true, other, overlaps(ours.take(true), theirs.take(other), leeway.take(true))).reaching(least)
 
-    if task == "polygons":
-        ours, theirs = object_shapes(truth._rings), object_shapes(found._rings)
-        t, f = touching(truth._rings.boxes(), found._rings.boxes(), kinds)
-        shared = shapely.area(shapely.intersection(ours[t], theirs[f]))
-        union = shapely.area(ours)[t] + shapely.area(theirs)[f] - shared
-        overlaps = shared / np.where(union > 0, union, 1)
-    elif task == "keypoints":
-        spreads = 8 * tolerances(truth.keypoints.shape[1], sigmas) ** 2 * (box_areas(_boxes(truth))[:, None] + _THIN)
-        reach = np.sqrt(spreads.max(axis=1) * -np.log(least))
-        ours, theirs = (joint_boxes(side.keypoints, side.visibility) for side in (truth, found))
-        t, f = touching(grown(ours, reach), theirs, kinds)
-        closeness = np.exp(-((truth.keypoints[t] - found.keypoints[f]) ** 2).sum(axis=2) / spreads[t])
-        labelled = truth.visibility[t] > 0
-        overlaps = (closeness * (labelled & (found.visibility[f] > 0))).sum(axis=1) / labelled.sum(axis=1).clip(1)
-    elif truth.points is not None:
-        reach = _REACH * np.hypot(truth.width, truth.height)
-        if distance is not None:
-            reach, least = 2 * distance, 0.5
-        t, f = touching(grown(np.tile(truth.points, 2), reach * (1 - least)), np.tile(found.points, 2), kinds)
-        overlaps = 1 - np.hypot(*(truth.points[t] - found.points[f]).T) / reach
+
+def _column(objects: Objects, task: str) -> Any:
+    """Polygons can be made from other geometry. None where there is no such column."""
+    if task in objects._schema:
+        return objects.column(task)
+    return Polygons.from_shapes(_shapes(objects)) if task == "polygons" and objects.geometry() else None
+
+
+def _held(objects: Objects) -> str:
+    return ", ".join(objects.geometry()) or "no geometry"
+
+
+def _shapes(objects: Objects) -> Any:
+    """Each object's most detailed shape that has an area, or else its extent."""
+    shapes = Boxes.wrap(objects.extents()).shapes()
+    for column in reversed(objects.geometry().values()):
+        own = column.shapes()
+        shapes = np.where(shapely.area(own) > 0, own, shapes)
+    return shapes
+
+
+def _lying_in(truth: Objects, points: Points, kinds: tuple[Ints, Ints]) -> Candidates:
+    shapes = _shapes(truth)
+    true, found = touching(shapely.bounds(shapes), points.extents(), kinds)
+    inside = shapely.intersects_xy(shapes[true], *points.values[found].T)
+    return Candidates(true, found, inside.astype(float)).reaching(1)
+
+
+def of_boxes(ours: Floats, theirs: Floats, kinds: tuple[Ints, Ints], least: float) -> Candidates:
+    """A reward calls this for every answer, so few boxes take the fewest calls of NumPy."""
+    if len(ours) * len(theirs) > FEW_PAIRS:
+        true, found = touching(ours, theirs, kinds)
     else:
-        shapes = shapely.box(*_boxes(truth).T)
-        if truth._rings is not None:
-            shapes = np.where(present(truth, "polygons"), object_shapes(truth._rings), shapes)
-        t, f = touching(shapely.bounds(shapes), np.tile(found.points, 2), kinds)
-        overlaps = shapely.intersects_xy(shapes[t], found.points[f]).astype(float)
-    return Candidates(t, f, overlaps).reaching(least)
-
-
-def _boxes(objects: Objects) -> Any:
-    return extents(columns_of(objects)) if objects.boxes is None else objects.boxes
+        true, found = (kinds[0][:, None] == kinds[1]).nonzero()
+    a, b = ours.take(true, axis=0).T, theirs.take(found, axis=0).T
+    # The part that they share, ours and theirs, as three sets of corners.
+    corners = np.array([np.maximum(a, b), a, b])
+    np.minimum(a[2:], b[2:], out=corners[0, 2:])
+    sides = np.maximum(corners[:, 2:] - corners[:, :2] + _THIN, 0)
+    shared, first, second = sides[:, 0] * sides[:, 1]
+    return Candidates(true, found, shared / (first + second - shared)).reaching(least)

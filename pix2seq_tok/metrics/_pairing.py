@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
-from .._base.checks import Floats, Ints
-from ..columns._annotations import Annotations
+from .._base.checks import Bools, Floats, Ints
 from ..columns._objects import Objects
 
-Images = Annotations | Sequence[Objects]
+Images = Sequence[Objects]
 
 FEW_PAIRS = 4096  # up to here, trying every pair is quicker than building an index
 _SLACK = 1e-9  # so that rounding does not decide an overlap that is exactly at the threshold
@@ -23,9 +23,15 @@ class Candidates(NamedTuple):
     found: Ints
     overlaps: Floats
 
-    def reaching(self, least: float) -> "Candidates":
-        kept = self.overlaps >= least - _SLACK
+    def only(self, kept: Bools) -> "Candidates":
         return Candidates(self.true[kept], self.found[kept], self.overlaps[kept])
+
+    def reaching(self, least: float) -> "Candidates":
+        return self.only(self.overlaps >= least * (1 - _SLACK))
+
+    @staticmethod
+    def join(parts: Sequence["Candidates"]) -> "Candidates":
+        return parts[0] if len(parts) == 1 else Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def images_of(truths: Images, founds: Images) -> Iterator[tuple[Objects, Objects]]:
@@ -69,10 +75,8 @@ def touching(ours: Floats, theirs: Floats, kinds: tuple[Ints, Ints]) -> tuple[In
     """The pairs of one class whose boxes meet."""
     if len(ours) * len(theirs) <= FEW_PAIRS:
         meet = ((ours[:, None, :2] <= theirs[:, 2:]) & (theirs[:, :2] <= ours[:, None, 2:])).all(axis=2)
-        first, second = meet.nonzero()
+        first, second = np.nonzero(meet)
     else:
-        import shapely
-
         first, second = shapely.STRtree(shapely.box(*theirs.T)).query(shapely.box(*ours.T))
     same = kinds[0][first] == kinds[1][second]
     return first[same], second[same]
@@ -120,6 +124,8 @@ def _make_room(
             free: int | None = other
             while free is not None:
                 taker = owners[free] = wanted_by[free]
-                free, partners[taker] = partners.get(taker), free
+                released = partners.get(taker)
+                partners[taker] = free
+                free = released
             return
     dead_ends.update(wanted_by)

@@ -1,23 +1,24 @@
 """Outline metrics, as the papers on building footprints report them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+import shapely
 
 from .._base import ragged
 from .._base.checks import Floats, Ints, one_of
+from ..columns import Polygons, Rings
 from ..columns._objects import Objects
-from ..columns._rings import Rings
 from ._overlaps import of_boxes
 from ._pairing import Images, classes, images_of, one_to_one
+
+Variant = Literal["papers", "hisup"]
 
 _SAME = 0.5  # the IoU of their boxes at which two outlines are of one object
 
 
-def polygons(
-    truths: Images, founds: Images, *, variant: Literal["papers", "hisup"] = "papers"
-) -> dict[str, float | None]:
+def polygons(truths: Images, founds: Images, *, variant: Variant = "papers") -> dict[str, float | None]:
     """Outline metrics, each a mean over images. Each sequence has one `Objects` an image.
 
     `iou` compares all that an image's true and found polygons cover, `n_ratio` is found over true vertices, and
@@ -42,7 +43,7 @@ def polygons(
         wanted += len(truth)
         if hisup and not len(found):
             continue
-        iou, true, given = _iou(truth, found), len(ours.vertices), len(theirs.vertices)
+        iou, true, given = _iou(truth, found, hisup), len(ours.vertices), len(theirs.vertices)
         figures["iou"].append(iou)
         figures["c_iou"].append(iou * (1 - abs(given - true) / max(given + true, 1)))
         if true:
@@ -61,47 +62,46 @@ def _mean(values: Sequence[float]) -> float | None:
 
 
 def _outlined(objects: Objects, number: int) -> Objects:
-    if objects._rings is not None:
-        return objects[ragged.lengths(objects._rings.object_bounds) > 0]
-    if len(objects):
+    if len(objects) and objects.polygons is None:
         raise ValueError(f"image {number} has objects without polygons. Score other geometry with metrics.match.")
-    return objects.replace(polygons=[])
+    if not len(objects):
+        return Objects(polygons=[], width=objects.width, height=objects.height)
+    return objects[objects.column("polygons").present()]
 
 
-def _rings(objects: Objects, first_only: bool) -> Any:
-    rings: Any = objects._rings
-    if first_only:
-        return rings._replace(object_bounds=np.arange(len(rings.ring_bounds))).take(rings.object_bounds[:-1])
-    return rings
+def _rings(objects: Objects, first_only: bool) -> Rings:
+    """Each object's outlines and holes together, or its first outline alone."""
+    column: Polygons = objects.column("polygons")
+    both = [rings + holes for rings, holes in zip(column.values.nested(), column.holes().nested(), strict=True)]
+    kept = [rings[:1] for rings in both] if first_only else both
+    return Rings.of([ring for rings in kept for ring in rings], [len(rings) for rings in kept])
 
 
-def _iou(truth: Objects, found: Objects) -> float:
-    import shapely
-
-    from ..columns._shapes import object_shapes
-
-    ours, theirs = (
-        shapely.union_all(object_shapes(side._rings)).buffer(0) & shapely.box(0, 0, side.width, side.height)
-        for side in (truth, found)
-    )
+def _iou(truth: Objects, found: Objects, filled: bool) -> float:
+    ours, theirs = (_covered(side, filled) for side in (truth, found))
     shared = (ours & theirs).area
     union = ours.area + theirs.area - shared
     return min(float(shared / union), 1.0) if union > 0 else float(bool(len(truth)) == bool(len(found)))
 
 
+def _covered(objects: Objects, filled: bool) -> shapely.Geometry:
+    column = objects.column("polygons")
+    parts = shapely.get_parts((Polygons.wrap(column.values) if filled else column).shapes())
+    return shapely.union_all(parts[shapely.area(parts) > 0]) & shapely.box(0, 0, objects.width, objects.height)
+
+
 def _partners(truth: Objects, found: Objects, hisup: bool) -> dict[int, int]:
-    ours, theirs = _rings(truth, False).boxes(), _rings(found, False).boxes()
+    ours, theirs = truth.column("polygons").extents(), found.column("polygons").extents()
     if not hisup:
-        return one_to_one(of_boxes(ours, theirs, classes(truth, found)).reaching(_SAME), found.scores)
-    true, other, overlaps = of_boxes(ours, theirs, (np.zeros(len(ours), np.int64), np.zeros(len(theirs), np.int64)))
+        return one_to_one(of_boxes(ours, theirs, classes(truth, found), _SAME), found.scores)
+    one_class = np.zeros(len(ours), np.int64), np.zeros(len(theirs), np.int64)
+    true, other, overlaps = of_boxes(ours, theirs, one_class, _SAME + 1e-6)
     order = np.lexsort([-other, overlaps])  # the best is last, and stays
-    return {int(true[i]): int(other[i]) for i in order if overlaps[i] > _SAME + 1e-9}
+    return dict(zip(true[order].tolist(), other[order].tolist(), strict=True))
 
 
 def _distances(ours: Rings, theirs: Rings, hisup: bool) -> Floats:
     """For each pair, the mean distance from our vertices to their outline. HiSup also counts a closing vertex."""
-    import shapely
-
     loops = shapely.linearrings(theirs.vertices, indices=ragged.owners(theirs.ring_bounds))
     outlines = shapely.multilinestrings(loops, indices=ragged.owners(theirs.object_bounds))
     owners: Ints = ragged.owners(ours.vertex_bounds)

@@ -1,6 +1,7 @@
 """What tokenizing costs, measured before any training."""
 
 import html
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
@@ -10,15 +11,20 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import Floats, Ints
 from ..columns._annotations import Annotations, Id
+from ..columns._batch import image_list
 from ..columns._objects import Objects
-from ..fields._fields import Box
 from ..grammar._vocab import Vocab
 from ..tokenizer import _decode as decode
-from ..tokenizer._encode import Options, encode_rows, image_list
-from ..tokenizer._tasks import Task, fitted, task_of, writable
+from ..tokenizer._encode import encode_rows
+from ..tokenizer._tasks import fitted, task_of, writable
 from ..tokenizer._tokenizer import Tokenizer
-from ._coco_ap import MOST_SCORED, Truth, records
-from ._costs import compare
+from ._coco_ap import Scoring
+from ._coco_truth import Truth
+from ._costs import compare, error_bound
+from ._figures import OUTLINE_FIGURES, named, shown
+from ._overlaps import measure_name
+from ._polygons import polygons
+from ._records import records
 
 MOST_BINS = 2**16  # where the search for enough bins gives up
 _WORST = 8
@@ -28,7 +34,7 @@ _WORST = 8
 class RoundTrip:
     """The report of `round_trip`. docs/round-trip.md defines each figure; None means that it does not apply."""
 
-    task: Task
+    task: str
     images: int
     objects: int
     bins: int | None
@@ -45,6 +51,12 @@ class RoundTrip:
     ap_small: float | None
     worst: list[dict[str, Any]]
     fewest_bins: int | None = None
+    iou: float | None = None
+    c_iou: float | None = None
+    n_ratio: float | None = None
+    polis: float | None = None
+    matched: float | None = None
+    _measure: str = field(default="IoU", kw_only=True)
     _details: "Details" = field(kw_only=True, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
@@ -52,14 +64,12 @@ class RoundTrip:
         return {item.name: getattr(self, item.name) for item in fields(self) if not item.name.startswith("_")}
 
     def _figures(self) -> dict[str, str]:
-        def shown(value: float | None) -> str:
-            return "-" if value is None else f"{value:.4f}"
-
+        outlines = {} if self.iou is None else {key: getattr(self, key) for key in OUTLINE_FIGURES}
         return {
             "max error px": shown(self.max_error_px),
             "error bound px": shown(self.error_bound_px),
             "mean error px": shown(self.mean_error_px),
-            "mean OKS" if self.task == "keypoints" else "mean IoU": shown(self.mean_iou),
+            f"mean {self._measure}": shown(self.mean_iou),
             "collapsed": str(self.collapsed),
             "clipped": str(self.clipped),
             "dropped": str(self.dropped),
@@ -67,6 +77,7 @@ class RoundTrip:
             "AP ceiling": shown(self.ap),
             "AP50 ceiling": shown(self.ap50),
             "AP ceiling, small": shown(self.ap_small),
+            **named(outlines),
         }
 
     def _title(self) -> str:
@@ -105,62 +116,72 @@ class Details(NamedTuple):
 class Bench:
     """A dataset made ready once, to measure any number of round trips against."""
 
-    def __init__(self, source: Annotations | list[Objects], images: list[Objects], kept: list[Any], task: Task) -> None:
+    def __init__(
+        self,
+        source: Annotations | list[Objects],
+        images: list[Objects],
+        kept: list[Any],
+        task: str,
+        *,
+        max_objects: int | None = None,
+        sigmas: Any = None,
+    ) -> None:
         """`images` are what is encoded, and `kept` masks say which objects of `source` they are."""
         self.images, self.task = images, task
         self.image_ids: Sequence[Id] = source.image_ids if isinstance(source, Annotations) else range(len(images))
         self.rows = ragged.offsets([len(objects) for objects in images])
         self.numbers = [np.flatnonzero(mask) for mask in kept]
+        kinds = (objects._schema[task] for objects in images if len(objects) and task in objects._schema)
+        self.measure = next(map(measure_name, kinds), None)
+        self.max_objects, self.remark = max_objects, ""
         # Masks cannot be drawn in normalized coordinates.
         pixelless = task == "polygons" and any(min(objects.width, objects.height) < 2 for objects in images)
-        self.truth = Truth(source, task) if task != "points" and self.rows[-1] else None
+        self.truth = Truth(source, task, sigmas) if self.measure else None
         self.scored = self.truth is not None and not pixelless
         self.areas = self.truth.areas[np.concatenate(kept)] if self.truth else np.zeros(self.rows[-1])
 
     @classmethod
-    def for_tokenizer(cls, tok: Tokenizer, source: Annotations | list[Objects]) -> "Bench":
+    def for_tokenizer(cls, tok: Tokenizer, source: Annotations | list[Objects], **scoring: Any) -> "Bench":
         task, names = task_of(tok), source.class_names if isinstance(source, Annotations) else []
         images = [fitted(tok, objects, names) for objects in source]
-        kept = [writable(tok, objects) for objects in (images if task == "points" else source)]
-        return cls(source, images, kept, task)
-
-    @property
-    def crowded(self) -> int:
-        """How many images hold more objects of one class than COCO's AP scores."""
-        counts = (np.bincount(o.labels).max() if o and o.labels is not None else len(o) for o in self.images)
-        return sum(int(count > MOST_SCORED[self.task]) for count in counts) if self.scored else 0
+        # Where the geometry is only implied, as a polygon's vertices imply points, the objects may be others.
+        kept = [writable(tok, own if task in own._schema else made) for own, made in zip(source, images, strict=True)]
+        return cls(source, images, kept, task, **scoring)
 
     def through(self, tok: Tokenizer, max_tokens: int | None) -> Trip:
         """Encode and decode. Rows stay unpadded, so one long row costs only its own length."""
         sequences = [one for objects in self.images for one in objects] if tok.single else self.images
-        ids, index, stats = encode_rows(tok._plan, sequences, None, Options(max_tokens=max_tokens))
+        ids, index, stats = encode_rows(tok._plan, sequences, None, {"max_tokens": max_tokens})
         parsed = decode.find_records(tok._plan, ids, ragged.offsets(stats[0]), "raise", named=True)
         if tok.single:
             index = ragged.ranks(self.rows)[stats[1] > 0]
             parsed = parsed._replace(rows=parsed.rows[self.rows])
         sizes = np.array([(objects.width, objects.height) for objects in self.images], float).reshape(-1, 2)
         decoded = decode.read_objects(tok._plan, parsed, sizes[:, 0], sizes[:, 1])
-        bound = tok.quantizer.max_error(tok.bins, size=float(sizes.max(initial=0)))
-        if self.task == "boxes":  # a corner that is a sum of two tokens has the error of both
-            bound *= next({"xywh": 2, "cxcywh": 1.5}.get(f.order, 1) for f in tok.layout if isinstance(f, Box))
+        bound = error_bound(tok, self.task, self.images)
         indices = [index[a:b] for a, b in zip(parsed.rows[:-1], parsed.rows[1:], strict=True)]
         return Trip(decoded, indices, stats[0], int(stats[3].sum()), tok.bins, bound)
 
     def ap(self, trip: Trip) -> dict[str, float | None]:
         if not self.truth or not self.scored:
             return {}
-        results = []
-        for row, (objects, decoded, index) in enumerate(zip(self.images, trip.decoded, trip.origins, strict=True)):
-            labels = [0] * len(index) if objects.labels is None else objects.labels[index].tolist()
-            for record, label in zip(records(decoded, row), labels, strict=True):
-                results.append({**record, "category_id": label})
-        return self.truth.score(results)
+        results = [record for row, objects in enumerate(self._labelled(trip)) for record in records(objects, row)]
+        scoring = Scoring(self.truth, results, self.max_objects)
+        self.remark = scoring.remark() or ""
+        return scoring.ap()
+
+    def _labelled(self, trip: Trip) -> list[Objects]:
+        """The decoded objects with their originals' classes, which not every layout writes."""
+        return [
+            decoded.replace(labels=None if objects.labels is None else objects.labels[index], texts=None)
+            for objects, decoded, index in zip(self.images, trip.decoded, trip.origins, strict=True)
+        ]
 
     def report(self, trip: Trip) -> RoundTrip:
         before = [objects[index] for objects, index in zip(self.images, trip.origins, strict=True)]
         places = [(row, place) for row, index in enumerate(trip.origins) for place in range(len(index))]
         areas = self.areas[[self.rows[row] + trip.origins[row][place] for row, place in places]]
-        costs = compare(before, trip.decoded, self.task, areas)
+        costs = compare(before, trip.decoded, self.task, areas, self.truth and self.truth.sigmas)
         ranking = np.lexsort([-costs.worst_errors, *([] if costs.overlaps is None else [costs.overlaps])])[:_WORST]
         worst = [
             {
@@ -174,6 +195,7 @@ class Bench:
         ]
         lengths = np.percentile(trip.lengths if len(trip.lengths) else [0], [50, 95, 99, 100], method="higher")
         ap = self.ap(trip)
+        outlines = polygons(self.images, self._labelled(trip)) if self.task == "polygons" and self.truth else {}
         return RoundTrip(
             task=self.task,
             images=len(self.images),
@@ -191,6 +213,9 @@ class Bench:
             ap50=ap.get("ap50"),
             ap_small=ap.get("ap_small"),
             worst=worst,
+            fewest_bins=None,
+            **outlines,
+            _measure=self.measure or "IoU",
             _details=Details(
                 trip, before, np.sqrt(areas), costs.worst_errors, costs.overlaps, [places[i] for i in ranking]
             ),
@@ -207,7 +232,7 @@ class Bench:
         if not 0 < target_ap <= 1:
             raise ValueError(f"The wanted AP must be above 0 and at most 1, got {target_ap}.")
         if not self.scored:
-            raise ValueError("There is no AP to reach: it takes boxes, keypoints or polygons in pixels.")
+            raise ValueError("There is no AP to reach: points have none, and polygons must be in pixels.")
 
         def reaches(bins: int) -> bool:
             ap = self.ap(self.through(with_bins(tok, bins), max_tokens)).get("ap") or 0
@@ -238,10 +263,13 @@ def round_trip(
     *,
     max_tokens: int | None = None,
     target_ap: float | None = None,
+    max_objects: int | None = None,
+    sigmas: Any = None,
 ) -> RoundTrip:
     """Encode and decode one image, a list of them or a dataset, and report what was lost.
 
-    With `target_ap`, `.fewest_bins` is the number of bins that it takes to reach that AP.
+    With `target_ap`, `.fewest_bins` is the number of bins that it takes to reach that AP. `max_objects` and
+    `sigmas` are those of `coco.evaluate`.
 
     >>> from pix2seq_tok import Box
     >>> report = round_trip(Tokenizer([Box()], bins=11), Objects(boxes=[[12, 10, 50, 50]], width=100, height=100))
@@ -253,6 +281,8 @@ def round_trip(
         if isinstance(objects, Annotations)
         else image_list([objects] if isinstance(objects, Objects) else objects)[0]
     )
-    bench = Bench.for_tokenizer(tok, source)
+    bench = Bench.for_tokenizer(tok, source, max_objects=max_objects, sigmas=sigmas)
     report = bench.report(bench.through(tok, max_tokens))
+    if bench.remark:
+        warnings.warn(bench.remark.format(option="max_objects="), stacklevel=2)
     return report if target_ap is None else replace(report, fewest_bins=bench.fewest_bins(tok, target_ap, max_tokens))

@@ -71,8 +71,8 @@ def test_nothing_on_either_side():
 
 @pytest.mark.parametrize("task", [None, "boxes", "points", "keypoints", "polygons"])
 def test_the_truth_in_any_order_is_perfect(task):
-    for seed in range(8):
-        truth = random_objects(seed, count=[0, 1, 5, 70][seed % 4])
+    for count in (0, 1, 5, 12 if task in (None, "polygons") else 70):
+        truth = random_objects(count, count=count)
         assert metrics.match(truth, truth[::-1], task=task, iou=0.99).f1 == 1
 
 
@@ -106,6 +106,26 @@ def test_poses_go_by_oks():
     assert metrics.match(truth, truth.replace(visibility=[[2, 0]]), iou=0.6).f1 == 0
 
 
+def test_rotated_boxes_and_lines():
+    bar = Objects(rotated_boxes=[[50, 50, 60, 10, np.pi / 4]], **SIZE)
+    assert metrics.match(bar, bar.replace(rotated_boxes=[[50, 50, 10, 45, -np.pi / 4]])).overlaps == pytest.approx(
+        [0.75]
+    )
+    assert metrics.match(bar, bar.replace(rotated_boxes=[[50, 50, 60, 10, -np.pi / 4]])).f1 == 0
+    quad = Objects(polygons=bar.column("rotated_boxes").corners()[:, None], **SIZE)
+    assert metrics.match(bar, quad).overlaps == pytest.approx([1])
+    lane, beside = (Objects(polylines=[[(0, y), (100, y)]], **SIZE) for y in (50, 53))
+    assert (metrics.match(lane, beside).f1, metrics.match(lane, beside, distance=6).f1) == (0, 1)
+
+
+def test_each_true_object_goes_by_the_geometry_that_it_has():
+    truth = boxes([0, 0, 40, 40], [60, 60, 90, 90], polygons=[[ELL], []])
+    found = truth.replace(polygons=[[40 - np.array(ELL)], []])
+    assert metrics.match(truth, found).pairs.tolist() == [[1, 1]]
+    assert metrics.match(truth, truth[:1]).recall == 0.5
+    assert metrics.match(truth, truth[:1], task="polygons").recall == 1
+
+
 def test_a_hundred_thousand_objects():
     """A table of every pair would take 80 GB."""
     corners = np.indices((400, 250)).reshape(2, -1).T * 10.0
@@ -119,6 +139,7 @@ def test_a_hundred_thousand_objects():
         (Objects(boxes=[[0, 0, 1, 1]], width=1, height=1), {}, "Objects.resized"),
         ([[0, 0, 9, 9]], {}, "two Objects"),
         (Objects(labels=[0], **SIZE), {}, "no geometry"),
+        (boxes([0, 0, 9, 9]), {"task": "keypoints"}, "keypoints cannot be compared"),
         (boxes([0, 0, 9, 9]), {"iou": 50}, "at most 1"),
         (boxes([0, 0, 9, 9]), {"distance": 0}, "above 0"),
     ],

@@ -52,6 +52,13 @@ def test_only_hisup_passes_over_further_rings():
     assert metrics.polygons([truth], [found], variant="hisup")["n_ratio"] == 1
 
 
+def test_only_hisup_fills_holes():
+    yard = outlines(square(20, 40), holes=[[square(25, 35)]])
+    expected = {"iou": 0.75, "c_iou": 0.5, "n_ratio": 0.5, "polis": 1.25, "matched": 1}
+    assert metrics.polygons([yard], [TRUTH]) == pytest.approx(expected)
+    assert metrics.polygons([yard], [TRUTH], variant="hisup")["c_iou"] == 1
+
+
 def test_outlines_that_cross_themselves_or_have_no_area():
     odd = outlines([(0, 0), (20, 20), (20, 0), (0, 20)], [(50, 50), (60, 60), (70, 70)], [(90, 90)] * 3)
     assert metrics.polygons([odd], [odd]) == pytest.approx(

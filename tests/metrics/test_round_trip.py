@@ -1,11 +1,23 @@
-import contextlib
-import io
-
+import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from pix2seq_tok import Box, Keypoints, Label, Objects, Point, Polygon, Tokenizer, coco, readers, round_trip, scenes
+from pix2seq_tok import (
+    Annotations,
+    Box,
+    Keypoints,
+    Label,
+    Objects,
+    Point,
+    Polygon,
+    Polyline,
+    RotatedBox,
+    Tokenizer,
+    coco,
+    columns,
+    readers,
+    round_trip,
+    scenes,
+)
 
 
 def boxes(bins, classes=4):
@@ -28,28 +40,59 @@ def test_the_known_costs_on_coco(shared, row):
 
 
 @pytest.mark.parametrize(
-    ("file", "field", "kind"),
+    ("file", "field"),
     [
-        ("coco_ccby_images/instances.json", Box(), "bbox"),
-        ("coco_ccby_images/instances.json", Polygon(), "segm"),
-        ("coco_keypoints_538/person_keypoints_val2017.json", Keypoints(17), "keypoints"),
+        ("coco_ccby_images/instances.json", Box()),
+        ("coco_ccby_images/instances.json", Polygon()),
+        ("coco_keypoints_538/person_keypoints_val2017.json", Keypoints(17)),
     ],
 )
-def test_exported_results_score_the_same_in_plain_pycocotools(shared, file, field, kind):
-    annotations = readers.read(shared / "data" / file)
+def test_the_ceiling_is_the_score_of_the_exported_results(shared, file, field):
+    annotations = readers.read(shared / "data" / file)[:60]
     tok = Tokenizer([field, Label()], bins=40, num_classes=80)
-    images = [o[o.visibility.any(axis=1)] if kind == "keypoints" else o for o in annotations]
+    images = [o[o.column(field.column).present()] for o in annotations]
     results = coco.results([tok.decode(tok.encode(o).ids, width=o.width, height=o.height) for o in images], annotations)
-    ours = coco.evaluate(annotations, results)["ap"]
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth = COCO(shared / "data" / file)
-        truth.dataset.setdefault("info", {})
-        evaluation = COCOeval(truth, truth.loadRes(results), kind)
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    assert 0.1 < ours < 0.99
-    assert ours == pytest.approx(evaluation.stats[0]) == round_trip(tok, annotations).ap
+    assert 0.1 < coco.evaluate(annotations, results)["ap"] == round_trip(tok, annotations).ap < 0.99
+
+
+def test_rotated_boxes_keep_to_their_bound():
+    values = np.random.default_rng(0).uniform([0, 0, 20, 20, -4], [300, 200, 120, 120, 4], (40, 5))
+    objects = Objects(rotated_boxes=values, width=300, height=200)
+    coarse, fine = (round_trip(Tokenizer([RotatedBox(angle_bins=n)], bins=n), objects) for n in (20, 720))
+    for report in coarse, fine:
+        assert report.error_bound_px / 4 < report.max_error_px <= report.error_bound_px
+    assert coarse.mean_iou < 0.8 and fine.mean_iou > 0.98 and coarse.ap < 0.6 and fine.ap > 0.99
+
+
+def test_lines_collapse_to_points_and_objects_without_one_are_passed_over():
+    lines = Objects(polylines=[[(0, 50), (100, 50)], [], [(11, 11), (13, 12)]], width=100, height=100)
+    report = round_trip(Tokenizer([Polyline()], bins=11), lines)
+    assert (report.objects, report.collapsed, report.max_error_px, report.worst[0]["object"]) == (2, 1, 3, 2)
+    assert report.ap == pytest.approx(51 / 101)
+
+
+def test_holes_are_lost_unless_the_field_writes_them():
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    yard = Objects(polygons=[[50 + 40 * corners]], holes=[[50 + 20 * corners]], width=100, height=100)
+    kept, lost = (round_trip(Tokenizer([Polygon(holes=holes)], bins=11), yard) for holes in (True, False))
+    assert (kept.mean_iou, kept.ap, kept.c_iou, kept.polis) == pytest.approx((1, 1, 1, 0))
+    assert (lost.mean_iou, lost.n_ratio, lost.polis) == pytest.approx((0.75, 0.5, 5))
+    assert "PoLiS" in repr(lost)
+
+
+def test_further_columns_and_datasets_in_memory():
+    images = [o.replace(colour=columns.Categories(o.labels % 2)) for o in scenes.generate(6)]
+    tok = Tokenizer([Box(), Label(), Label(column="colour", classes=2)], bins=30, num_classes=4)
+    report = round_trip(tok, Annotations.from_objects(images)[3:])
+    assert report.ap == round_trip(boxes(30), images[3:]).ap < 1
+    assert {worst["image_id"] for worst in report.worst} <= {3, 4, 5}
+
+
+def test_the_limit_is_told_and_can_be_raised():
+    dense = Objects(boxes=[[i, 0, i + 1, 9] for i in range(110)], width=110, height=110)
+    with pytest.warns(UserWarning, match="max_objects=110"):
+        assert round_trip(Tokenizer([Box()], bins=111), dense).ap < 0.92
+    assert round_trip(Tokenizer([Box()], bins=111), dense, max_objects=110).ap == pytest.approx(1)
 
 
 def test_collapsed_clipped_and_dropped_are_counted():

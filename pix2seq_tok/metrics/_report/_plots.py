@@ -44,12 +44,9 @@ def ceiling(findings: Findings) -> Figure | None:
 
 
 def error_by_size(findings: Findings) -> Figure | None:
-    if findings.bench.task == "points":
+    if findings.bench.measure is None:
         return None
-    figure, axes = _axes(
-        "object size: square root of the area, px",
-        "mean 1 - OKS" if findings.bench.task == "keypoints" else "mean 1 - IoU",
-    )
+    figure, axes = _axes("object size: square root of the area, px", f"mean 1 - {findings.bench.measure}")
     for report in findings.reports:
         if (overlaps := report._details.overlaps) is not None:
             classes = np.searchsorted(_SIZES, report._details.sizes, "right")

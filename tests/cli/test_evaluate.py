@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+def save(name, value):
+    Path(name).write_text(json.dumps(value))
+    return name
+
+
+@pytest.mark.parametrize(
+    ("task", "shown", "keys"),
+    [
+        ("boxes", "F1 at 0.5:0.95", {"f1": 1, "f1_50": 1}),
+        ("keypoints", "PCK", {"mean_error_px": 0, "pck": 1}),
+        ("polygons", "PoLiS", {"c_iou": 1, "n_ratio": 1, "polis": 0}),
+    ],
+)
+def test_what_is_printed_beside_ap(run, dataset, task, shown, keys):
+    document = json.loads(dataset.read_text())
+    listed = [a for a in document["annotations"] if a["num_keypoints"] or task != "keypoints"]
+    arguments = "evaluate", dataset, save("results.json", listed), "--task", task
+    printed = run(*arguments).out
+    assert "AP50" in printed and shown in printed
+    scores = json.loads(run(*arguments, "--json").out)
+    assert {key: scores[key] for key in ["ap", *keys]} == pytest.approx({"ap": 1, **keys})
+
+
+def test_the_limit_is_told_and_can_be_raised(run, dataset):
+    assert "--max-objects" not in run("evaluate", dataset, dataset).out
+    assert "To score them all, pass --max-objects " in run("evaluate", dataset, dataset, "--max-objects", 1).out
+    done = run("evaluate", dataset, dataset, "--max-objects", 1, "--json")
+    assert json.loads(done.out)["ap"] < 0.9 and "--max-objects" in done.err
+
+
+def test_sigmas(run, dataset):
+    listed = json.loads(dataset.read_text())["annotations"]
+    save("off.json", [a | {"keypoints": [v + 0.5 for v in a["keypoints"]]} for a in listed])
+    arguments = "evaluate", dataset, "off.json", "--task", "keypoints", "--json", "--sigmas"
+    assert [json.loads(run(*arguments, sigma).out)["ap"] for sigma in (0.001, 1)] == pytest.approx([0, 1])
+    assert "commas" in run(*arguments, "wide", fails=True).err
+
+
+def test_a_whole_file_goes_by_its_names_and_not_its_numbers(run, dataset):
+    document = json.loads(dataset.read_text())
+    for listed, key in ("categories", "category_id"), ("images", "image_id"):
+        ids = [entry["id"] for entry in document[listed]]
+        turned = dict(zip(ids, ids[1:] + ids[:1], strict=True))
+        document[listed] = [entry | {"id": turned[entry["id"]]} for entry in document[listed]]
+        document["annotations"] = [a | {key: turned[a[key]]} for a in document["annotations"]]
+    assert json.loads(run("evaluate", dataset, save("other.json", document), "--json").out)["ap"] == pytest.approx(1)
+    document["categories"][3]["name"] = "heron"
+    assert "'heron'" in run("evaluate", dataset, save("other.json", document), fails=True).err

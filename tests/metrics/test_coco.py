@@ -1,0 +1,233 @@
+import contextlib
+import copy
+import io
+import json
+
+import numpy as np
+import pytest
+import torch
+from pycocotools import mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from pix2seq_tok import Annotations, Objects, coco, columns, metrics, readers, scenes
+from pix2seq_tok.columns._skeleton import COCO_PERSON
+
+SIZE = {"width": 120, "height": 90}
+AP = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
+
+
+def dataset(*images, **options):
+    return Annotations.from_objects(images, **options)
+
+
+def through_a_file(founds, truth):
+    return json.loads(json.dumps(coco.results(founds, truth)))
+
+
+def rectangle(x, y, w, h):
+    return [(x, y), (x + w, y), (x + w, y + h), (x, y + h)]
+
+
+def written(folder, *annotations):
+    listed = [{"id": i, "image_id": 4, "category_id": 9, **a} for i, a in enumerate(annotations, 1)]
+    document = {"images": [{"id": 4, "file_name": "x.png", **SIZE}], "categories": [{"id": 9, "name": "tray"}]}
+    (folder / "truth.json").write_text(json.dumps(document | {"annotations": listed}))
+    return readers.read(folder / "truth.json")
+
+
+def result(**values):
+    return {"image_id": 4, "category_id": 9, "score": 0.5, **values}
+
+
+def coded(x, y, w, h):
+    pixels = np.zeros((90, 120), np.uint8, order="F")
+    pixels[y : y + h, x : x + w] = 1
+    return {"size": [90, 120], "counts": mask.encode(pixels)["counts"].decode()}
+
+
+def pycocotools_ap(path, results, kind):
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO(path)
+        truth.dataset.setdefault("info", {})
+        evaluation = COCOeval(truth, truth.loadRes(copy.deepcopy(results)), kind)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    stats = [None if value < 0 else value for value in evaluation.stats]
+    return [*stats[:3], None, *stats[3:5]] if kind == "keypoints" else stats[:6]
+
+
+def flawed(objects, rng):
+    """With misses, duplicates, shifts and ties of score."""
+    chosen = objects[rng.integers(0, max(len(objects), 1), len(objects))]
+    shift = np.array([(1, 0, rng.normal(0, 3)), (0, 1, rng.normal(0, 3)), (0, 0, 1)])
+    moved = chosen.moved(shift, width=objects.width, height=objects.height)
+    return moved.replace(scores=rng.integers(1, 6, len(objects)) / 5)
+
+
+@pytest.mark.parametrize(
+    ("file", "task", "kind"),
+    [
+        ("coco_ccby_images/instances.json", "boxes", "bbox"),
+        ("coco_ccby_images/instances.json", "polygons", "segm"),
+        ("coco_keypoints_538/person_keypoints_val2017.json", "keypoints", "keypoints"),
+    ],
+)
+def test_every_ap_is_that_of_pycocotools(shared, file, task, kind):
+    truth, rng = readers.read(shared / "data" / file), np.random.default_rng(0)
+    results = through_a_file([flawed(objects, rng) for objects in truth], truth)
+    scores = coco.evaluate(truth, results, task=task)
+    assert 0.1 < scores["ap"] < 0.9
+    assert [scores[key] for key in AP] == pytest.approx(pycocotools_ap(shared / "data" / file, results, kind))
+
+
+@pytest.mark.parametrize("task", ["boxes", "polygons"])
+def test_a_split_held_in_memory_scores_as_its_images_match(task):
+    truth, rng = scenes.generate(12).split(0.5)[1], np.random.default_rng(1)
+    founds = [flawed(objects, rng) for objects in truth]
+    scores = coco.evaluate(truth, coco.results(founds, truth), task=task)
+    pairs = sum(len(metrics.match(*both, task=task).pairs) for both in zip(truth, founds, strict=True))
+    assert scores["recall50"] == pytest.approx(pairs / sum(map(len, truth)))
+    assert 0 < scores["f1"] < scores["f1_50"] < 1
+    if task == "polygons":
+        assert scores["polis"] == pytest.approx(metrics.polygons(truth, founds)["polis"])
+
+
+def test_f1_counts_every_false_alarm_unless_its_score_is_too_low():
+    truth = dataset(Objects(boxes=[[0, 0, 50, 50]], labels=[0], **SIZE), Objects(**SIZE), class_names=["a", "b"])
+    found = Objects(boxes=[[0, 0, 50, 36]] * 2, labels=[0, 1], scores=[0.9, 0.2], **SIZE)
+    results = coco.results([found, found[1]], truth)
+    scores = coco.evaluate(truth, results)
+    assert [scores[key] for key in ("ap50", "precision50", "f1_50", "f1")] == pytest.approx([1, 1 / 3, 0.5, 0.25])
+    assert coco.evaluate(truth, results, min_score=0.5)["f1_50"] == 1
+
+
+def test_truth_of_run_lengths_alone(tmp_path):
+    truth = written(tmp_path, *({"bbox": box, "segmentation": coded(*box)} for box in ([5, 5, 30, 20], [60, 9, 9, 50])))
+    scores = coco.evaluate(truth, coco.results([Objects(polygons=[[rectangle(5, 5, 30, 20)]], **SIZE)], truth))
+    assert [scores[key] for key in ("task", "recall50", "precision50", "polis")] == ["polygons", 0.5, 1, 0]
+    assert scores["ap"] == pytest.approx(51 / 101)
+
+
+def test_what_lies_on_a_crowd_or_on_an_object_without_a_mask_is_not_counted(tmp_path):
+    boxes = [5, 5, 30, 20], [50, 0, 70, 40], [0, 50, 40, 40]
+    crowd = {"bbox": boxes[1], "iscrowd": 1, "segmentation": coded(50, 0, 30, 40)}
+    truth = written(tmp_path, {"bbox": boxes[0], "segmentation": coded(*boxes[0])}, crowd, {"bbox": boxes[2]})
+    results = [result(segmentation=coded(*box)) for box in ([55, 5, 9, 9], [65, 5, 9, 9], [5, 55, 30, 30], boxes[0])]
+    assert [coco.evaluate(truth, results)[key] for key in ("ap", "f1")] == pytest.approx([1, 1])
+    assert coco.evaluate(truth, [*results, result(segmentation=coded(100, 5, 9, 9))])["precision50"] == 0.5
+
+
+def test_a_difficult_object_is_neither_missed_nor_a_crowd():
+    truth = dataset(Objects(boxes=[[0, 0, 20, 20], [40, 0, 100, 60]], **SIZE))
+    truth._difficult = np.array([False, True])
+
+    def scores(*chosen):
+        found = Objects(boxes=np.array([[0, 0, 20, 20], [40, 0, 100, 60], [50, 9, 60, 19]])[list(chosen)], **SIZE)
+        return [coco.evaluate(truth, coco.results([found], truth))[key] for key in ("ap", "f1")]
+
+    assert scores(0) == scores(1, 1, 0) == pytest.approx([1, 1])
+    assert scores(2, 0) == pytest.approx([0.5, 2 / 3])
+    assert scores(1) == [0, 0]
+
+
+def test_whose_tolerances_joints_get():
+    pose = Objects(boxes=[[0, 0, 80, 80]], keypoints=[np.linspace((5, 5), (75, 75), 17)], **SIZE)
+    off = pose.replace(keypoints=pose.keypoints + (np.arange(17) < 5)[:, None] * np.array([6, 0]))
+
+    def ap(skeleton, **options):
+        truth = dataset(pose, skeleton=skeleton)
+        return coco.evaluate(truth, coco.results([off], truth), **options)["ap"]
+
+    spelt = columns.Skeleton(tuple(name.replace("_", " ").title() for name in COCO_PERSON.names))
+    stated = columns.Skeleton(COCO_PERSON.names, sigmas=(0.001,) * 17)
+    assert [ap(COCO_PERSON), ap(spelt), ap(None), ap(stated)] == pytest.approx([0.7, 0.7, 0.9, 0.5])
+    assert ap(stated, sigmas=[1] * 17) == ap(None, sigmas=1) == pytest.approx(1)
+    with pytest.raises(ValueError, match="each of the 17"):
+        ap(None, sigmas=[1, 2])
+
+
+def test_the_limit_is_told_and_can_be_raised():
+    corners = np.indices((12, 10)).reshape(2, -1).T * 9
+    truth = dataset(Objects(boxes=np.hstack([corners, corners + 5]), **SIZE))
+    results = coco.results(truth, truth)
+    with pytest.warns(UserWarning, match="at most 100 objects.*max_objects=120"):
+        scores = coco.evaluate(truth, results)
+    assert (scores["ap"], scores["f1"]) == pytest.approx((84 / 101, 1))
+    assert coco.evaluate(truth, results, max_objects=120)["ap"] == pytest.approx(1)
+
+
+def test_results_of_arrays_tensors_and_bytes_are_taken_and_left_as_they_are(tmp_path):
+    truth = written(tmp_path, {"bbox": [5, 5, 30, 20], "segmentation": coded(5, 5, 30, 20)})
+    shape = {"size": (90, 120), "counts": coded(5, 5, 30, 20)["counts"].encode()}
+    listed = result(image_id=np.int64(4), score=torch.tensor(0.5), bbox=np.float32([5, 5, 30, 20]), file=tmp_path)
+    for task in ("boxes", "polygons"):
+        assert coco.evaluate(truth, [listed | {"segmentation": shape}], task=task)["ap"] == pytest.approx(1)
+    assert isinstance(shape["counts"], bytes)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"segmentation": {"size": [120, 90], "counts": [10800]}}, "image 4: a mask has the size"),
+        ({"segmentation": {"size": [90, 120], "counts": [500, 40]}}, "do not add up"),
+        ({"segmentation": {"size": [90, 120], "counts": coded(5, 5, 30, 20)["counts"][:9]}}, "do not add up"),
+        ({"segmentation": [[0, 0, 1e12, 0, 5, 5]]}, "a ring"),
+        ({"bbox": [0, 0, 5, 5], "score": float("nan")}, "result 0 holds NaN"),
+        ({"keypoints": [1, 1, 2]}, "no keypoints. Choose the task polygons or boxes"),
+    ],
+)
+def test_unsound_results(tmp_path, values, message):
+    truth = written(tmp_path, {"bbox": [5, 5, 30, 20], "segmentation": [[5, 5, 35, 5, 35, 25]]})
+    with pytest.raises(ValueError, match=message):
+        coco.evaluate(truth, [result(**values)])
+
+
+def test_names_become_their_own_categories():
+    two = Objects(boxes=[[0, 0, 9, 9]] * 2, **SIZE)
+    truth = dataset(two.replace(labels=[0, 1]), class_names=["cup", "Tray"])
+    assert [r["category_id"] for r in coco.results([two.replace(texts=["tray", "cup"])], truth)] == [1, 0]
+    for one_class in dataset(two, class_names=["cup"]), dataset(two.replace(labels=[0, 0]), class_names=["cup"]):
+        with pytest.raises(ValueError, match="'fork' is not one of"):
+            coco.results([two.replace(texts=["cup", "fork"])], one_class)
+
+
+def test_holes_are_written_as_masks_and_keep_their_rings():
+    rings = [rectangle(10, 10, 60, 60), rectangle(30, 30, 10, 10)]  # the second is an island in the hole
+    yard = Objects(polygons=[rings], holes=[[rectangle(15, 15, 50, 50)]], **SIZE)
+    truth = dataset(yard)
+    [record] = through_a_file([yard], truth)
+    pixels = mask.decode(record["segmentation"])
+    assert (pixels.sum(), record["area"], *pixels[[12, 20, 35], [12, 20, 35]]) == (1200, 1200, 1, 0, 1)
+    assert [coco.evaluate(truth, [record])[key] for key in ("ap", "n_ratio", "polis")] == pytest.approx([1, 1, 0])
+    filled = coco.evaluate(truth, through_a_file([Objects(polygons=[rings[:1]], **SIZE)], truth))
+    assert (filled["ap"], filled["iou"]) == pytest.approx((0, 1 / 3))
+
+
+@pytest.mark.parametrize(
+    ("task", "true", "near", "crossing"),
+    [
+        ("rotated_boxes", [50, 45, 60, 8, np.pi / 4], [50, 45, 8, 43, -np.pi / 4], [50, 45, 60, 8, -np.pi / 4]),
+        ("polylines", [(10, 20), (90, 20)], [(10, 20.5), (50, 20.5), (90, 20.5)], [(10, 23), (90, 17)]),
+    ],
+)
+def test_other_shapes_go_by_their_own_overlap(task, true, near, crossing):
+    truth = dataset(Objects(**{task: [true]}, **SIZE))
+    scores = [
+        coco.evaluate(truth, through_a_file([Objects(**{task: [s]}, **SIZE)], truth)) for s in (true, near, crossing)
+    ]
+    assert [one["task"] for one in scores] == [task] * 3
+    assert [one["ap"] for one in scores] == [pytest.approx(one["f1"]) for one in scores] == pytest.approx([1, 0.5, 0])
+
+
+def test_points_get_f1_and_no_ap():
+    truth = dataset(Objects(polygons=[[[(0, 0), (60, 0), (0, 60)]], [rectangle(80, 0, 9, 9)]], **SIZE))
+    scores = coco.evaluate(truth, through_a_file([Objects(points=[(50, 50), (85, 5)], **SIZE)], truth))
+    assert (scores["task"], scores["ap"], scores["f1"]) == ("points", None, 0.5)
+
+
+def test_further_columns_are_written():
+    found = Objects(boxes=[[0, 0, 9, 9]], colour=columns.Categories([3]), track_ids=columns.TrackIds([41]), **SIZE)
+    [record] = through_a_file([found], dataset(found))
+    assert (record["colour"], record["track_ids"]) == (3, 41)
