@@ -40,17 +40,18 @@ def roundtrip(
     tolerances = read_sigmas(sigmas)
     annotations = options.load_dataset(path, split, images)
     if html:
-        options.refuse_overwriting(html, annotations, path, tokenizer)
+        options.refuse_overwriting(html, annotations, path, tokenizer, options.format_file(format_name))
     if format_name:
         options.refuse_with(
             "with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap, sigmas=sigmas
         )
-        chosen = _datasets.task_for(format_name, annotations, task)
+        spec = options.load_format(format_name)
+        chosen = _datasets.task_for(spec, annotations, task)
         with progress("Measuring"):
             resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
-            bench, trip = _datasets.measure(format_name, annotations, chosen, resizing)
+            bench, trip = _datasets.measure(spec, annotations, chosen, resizing)
             bench.max_objects = max_objects
-            findings = Findings(annotations, bench, [bench.report(trip)], format_name=format_name)
+            findings = Findings(annotations, bench, [bench.report(trip)], format_name=spec.name)
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
         tokenizers = options.load_tokenizers(annotations, task, bins, tokenizer, "64,224,1000")

@@ -49,7 +49,7 @@ def keypoints(truths: Images, founds: Images, *, threshold: float = 0.1) -> dict
 def _poses(objects: Objects, whose: str) -> Keypoints:
     if len(objects) and objects.keypoints is None:
         raise ValueError(f"{whose} objects without keypoints. Score other geometry with metrics.match.")
-    return objects.column("keypoints") if len(objects) else Keypoints([])
+    return Keypoints.wrap(objects.keypoints, objects.visibility) if len(objects) else Keypoints([])
 
 
 def _sizes(truth: Objects, poses: Keypoints) -> Floats:
