@@ -26,7 +26,7 @@ def answer_of(text: str) -> tuple[str, int | None]:
 
     A chat template may have written the opening tag, so a closing one is enough.
     """
-    if "<" not in text:
+    if "<" not in text or not ("think" in text or "reason" in text or "answer>" in text):
         return text, None
     parts, end, opened = [], 0, None
     for tag in _REASONING.finditer(text):

@@ -22,7 +22,7 @@ class Found:
         self.scale = scale
         self.labels: list[str] = []
         self.spans: Any = []  # a start and a stop for each object
-        self.boxes: list[float] = []  # four for each object
+        self.boxes: Any = []  # four for each object
         # What only some objects have, by their number:
         self.points: dict[int, list[float]] = {}
         self.rings: dict[int, list[list[float]]] = {}

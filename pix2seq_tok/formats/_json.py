@@ -16,6 +16,7 @@ from ._numbers import Scale
 from ._syntax import Item, Shape, Syntax
 
 _DATA = re.compile(r"""[\d{}"']""")
+_IS_BRACE = bytes(byte in b"{}" for byte in range(256))
 
 
 class Json(Syntax, frozen=True, kw_only=True, tag="json"):
@@ -73,12 +74,12 @@ class Json(Syntax, frozen=True, kw_only=True, tag="json"):
                 return False
             boxes += box
         # The decoder gives no positions. Where no key repeats and no label holds a brace, the braces are the spans.
-        characters = np.frombuffer(listed.encode("utf-32-le"), np.uint32)
-        braces = ((characters == 123) | (characters == 125)).nonzero()[0]
+        braces = np.frombuffer(text.encode("ascii", "replace").translate(_IS_BRACE), bool).nonzero()[0]
         if not 2 * len(items) == len(braces) == listed.count(":"):
             return False
-        braces[1::2] += 1
-        found.boxes, found.labels, found.spans = boxes, [item.label for item in items], braces + start
+        ends = braces[1::2]
+        ends += 1
+        found.boxes, found.labels, found.spans = boxes, [item.label for item in items], braces
         found.says_none = not items
         return True
 

@@ -15,6 +15,7 @@ Size = tuple[float, float]
 
 _PATCH = 28  # pixels: Qwen2.5-VL resizes each side to a multiple of it
 _MIN_PIXELS = 4 * _PATCH**2
+_SWAP = np.array([1, 0, 3, 2])
 
 
 class Numbers(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -59,7 +60,7 @@ class Scale:
     bins: tuple[int, int]
     frame: Size
     pad: Size
-    steps: Floats  # this many bins...
+    steps: Floats  # for each side of a box, this many bins...
     length: Floats  # ...make this many pixels
     low: tuple[int, int] = (0, 0)  # the bins that are read
     high: tuple[int, int] = (0, 0)
@@ -74,19 +75,20 @@ class Scale:
         return bins[:, ::-1] if self.y_first else bins
 
     def pixels(self, numbers: Any, *, boxes: bool = False) -> Floats:
+        """Flat bins as (N, 2) pixels, or as (N, 4) for boxes."""
         # In float64 for every rule: only the choice of a bin depends on the float type.
-        bins = np.array(numbers, np.float64).reshape(-1, 2)
+        bins = np.asarray(numbers, np.float64).reshape(-1, 4 if boxes else 2)
+        steps, length, swap = (self.steps, self.length, _SWAP) if boxes else (self.steps[:2], self.length[:2], _SWAP[:2])
         if boxes and self.rule.frame == "cells":
-            corners = bins.reshape(-1, 2, 2)
-            thin = (corners[:, 0] == corners[:, 1]).any(axis=1)  # centres would leave it no area, so it has the edges
-            corners += thin[:, None, None] * np.array([[-0.5], [0.5]])
+            thin = (bins[:, :2] == bins[:, 2:]).any(axis=1)  # centres would leave it no area, so it has the edges
+            bins = bins + thin[:, None] * np.array([-0.5, -0.5, 0.5, 0.5])
         if self.y_first:
-            bins = bins[:, ::-1].copy()
-        if self.quantizer.offset:
-            bins += self.quantizer.offset
-        bins /= self.steps
-        bins *= self.length
-        return bins if self.frame == self.size else np.clip(bins - self.pad, 0, self.size)
+            bins = bins.take(swap, 1)
+        xy: Floats = (bins + self.quantizer.offset if self.quantizer.offset else bins) / steps
+        xy *= length
+        if self.frame != self.size:
+            xy = np.clip(xy.reshape(-1, 2) - self.pad, 0, self.size).reshape(xy.shape)
+        return xy
 
     def max_error(self) -> float:
         error = max(self.quantizer.max_error(self.bins[i], size=self.frame[i]) for i in (0, 1))
@@ -123,9 +125,9 @@ def scale_of(rule: Numbers, y_first: bool, width: float, height: float, divisor:
     if divisor is not None:  # for reading alone
         bins, quantizer = (whole("divisor", divisor, 1) + 1,) * 2, Quantizer()
         high = (min(high[0], bins[0] - 1),) * 2
-    steps, length = np.array(bins, np.float64) - (quantizer.scale != "bins"), np.array(frame, np.float64)
+    steps, length = np.array(bins * 2, np.float64) - (quantizer.scale != "bins"), np.array(frame * 2, np.float64)
     if rule.frame == "pixels":  # so that whole pixels come back exactly
-        steps, length = steps / length, np.ones(2)
+        steps, length = steps / length, np.ones(4)
     scale = Scale(rule, quantizer, y_first, size, bins, frame, pad, steps, length, high=high[::-1] if y_first else high)
     if rule.frame == "square":  # what lies in the padding is outside the image
         scale.low, scale.high = map(tuple, scale.numbers(np.array([(0, 0), size], np.float64)).tolist())

@@ -74,7 +74,7 @@ def _folded(name: str) -> str:
 def columns_of(found: Found, spec: Format) -> dict[str, Any]:
     """Where shapes are mixed, a point has a box of no size, and every other shape has its centre for a point."""
     scale, count = found.scale, len(found.labels)
-    boxes = scale.pixels(found.boxes, boxes=True).reshape(-1, 4)
+    boxes = scale.pixels(found.boxes, boxes=True)
     columns: dict[str, Any] = {"texts": found.labels}
     if not count and spec.shapes[0] != "boxes":
         return columns | ({"points": np.zeros((0, 2))} if spec.shapes[0] == "points" else {"_rings": _rings(found)})

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate
-from operator import le
 from typing import Any
 
-from .._base.checks import one_of, whole
+import numpy as np
+
+from .._base.checks import Floats, one_of, whole
 from ..columns._objects import MASK_CODES
 from . import _patterns as patterns
 from ._answer import CUT_TAG, DIGIT, GROUP, without_control
@@ -58,32 +58,42 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
 
     @cached_property
     def _plain(self) -> re.Pattern[str] | None:
-        mark = re.escape(self.separator.strip())
-        if not self.label_last or self.shape != "boxes" or len(self.separator.strip()) != 1:
+        """Boxes as they are written, where all their tokens have one length."""
+        mark, between = re.escape(self.separator.strip()), re.escape(self.separator)
+        if not self.label_last or self.shape != "boxes" or len(self.separator.strip()) != 1 or not self.token.isascii():
             return None
-        token = patterns.around(self.token, "([0-9]{1,9})")
-        label = rf"(?!\s)[^<{mark}\n`]+(?<!\s)"
-        return re.compile(rf"({token * 4}(?: (?=[^<{mark}\s`]))?({label}|))( ?{mark} ?|<eos>\Z|\Z)")
+        one = patterns.around(self.token, "[0-9]" * self.digits) * 4 + rf"(?: (?!\s)[^<{mark}\n`]+(?<!\s))?"
+        return re.compile(rf"({one}(?:{between}{one})*)(?:{between})?(?:<eos>)?")
+
+    @cached_property
+    def _digit_values(self) -> tuple[Floats, float]:
+        """What each character of a token is worth, and the sum of that for the token of 0."""
+        opening, closing = self.token.split("{}")
+        worth = np.concatenate([np.zeros(len(opening)), 10.0 ** np.arange(self.digits)[::-1], np.zeros(len(closing))])
+        return worth, float(worth.sum()) * ord("0")
 
     def _marks(self, text: str) -> bool:
         return bool(self._token.search(text))
 
     def _read_plain(self, text: str, found: Found) -> bool:
-        if not self._plain or not text:
+        if not self._plain or not (plain := self._plain.fullmatch(text)):
             return False
-        # For each box: what stands before it, the box with its label, four numbers, the label and what ends it.
-        parts = self._plain.split(text)
-        if any(parts[::8]):
+        (worth, zero), pieces = self._digit_values, plain[1].split(self.separator)
+        width, step = 4 * len(worth), len(self.separator)
+        heads = "".join([piece[:width] for piece in pieces]).encode()
+        boxes = (np.ndarray((4 * len(pieces), len(worth)), np.uint8, heads).dot(worth) - zero).reshape(-1, 4)
+        (left, top), (right, bottom) = found.scale.low, found.scale.high
+        labels, at = [], 0
+        spans: list[int] = []
+        for (x1, y1, x2, y2), piece in zip(boxes.tolist(), pieces, strict=True):
+            if not (left <= x1 <= x2 <= right and top <= y1 <= y2 <= bottom):
+                return False
+            labels.append(piece[width + 1 :])
+            spans += at, (at := at + len(piece))
+            at += step
+        if not self._is_words("|".join(set(labels))):
             return False
-        boxes, lengths = [0.0] * (len(parts) // 8 * 4), [0] * (len(parts) // 8 * 2)
-        x1, y1, x2, y2 = sides = [list(map(float, parts[i::8])) for i in range(2, 6)]
-        (left, top), (right, bottom), labels = found.scale.low, found.scale.high, parts[6::8]
-        inside = left <= min(x1) and top <= min(y1) and max(x2) <= right and max(y2) <= bottom
-        if not (inside and all(map(le, x1 + y1, x2 + y2)) and self._is_words("|".join(set(labels)))):
-            return False
-        boxes[0::4], boxes[1::4], boxes[2::4], boxes[3::4] = sides
-        lengths[0::2], lengths[1::2] = map(len, parts[1::8]), map(len, parts[7::8])
-        found.boxes, found.labels, found.spans = boxes, labels, list(accumulate(lengths[:-1], initial=0))
+        found.boxes, found.labels, found.spans = boxes, labels, spans
         return True
 
     def _read(self, text: str, found: Found) -> None:
