@@ -1,11 +1,11 @@
-"""Parsing answers beside supervision, and the time that junk takes."""
+"""Parsing answers beside supervision, rewarding them beside parsing, and the time that junk takes."""
 
 from functools import partial
 
 import numpy as np
 import supervision as sv
 
-from pix2seq_tok import Objects, formats
+from pix2seq_tok import Objects, formats, metrics
 
 from .common import best, compare
 
@@ -18,20 +18,20 @@ PEERS = {
     "gemini": (sv.VLM.GOOGLE_GEMINI_2_0, {}),
 }
 JUNK = [
-    "<",
-    "<loc",
-    "<loc0001>",
-    "<loc_1>",
-    "{",
-    '{"a":',
-    '"',
-    "'a':[",
-    "<point ",
-    "<phrase>",
-    "<box>(",
-    "9",
-    " ",
-    "\\",
+    *'<{[]"9 \\\n',
+    *("<loc", "<loc0001>", "<loc_1>", "<poly>", "<1>", "<phrase>", "<box>(", "<ref>a</ref>", "<think>", "</think>"),
+    *(
+        '{"a":',
+        "'a':[",
+        '["',
+        "[1,",
+        "(1,2)",
+        "1, ",
+        "x=1 ",
+        '{"bbox_2d":[1],"box_2d":[1]}',
+        "<point ",
+        '<points coords="1 ',
+    ),
 ]
 
 
@@ -43,6 +43,20 @@ def parsing(name: str, count: int) -> None:
     peer = partial(sv.Detections.from_vlm, PEERS[name][0], text, resolution_wh=(640, 480), **PEERS[name][1])
     np.testing.assert_allclose(ours().boxes, peer().xyxy, atol=1)
     compare(f"{name}, {count} boxes", ours, peer)
+
+
+def rewarding(name: str, group: int) -> None:
+    """1,000 answers of ten boxes, of which each `group` share a truth."""
+    rng, truths, answers = np.random.default_rng(0), [], []
+    for _ in range(1000 // group):
+        boxes = np.sort(rng.uniform(0, 480, (10, 2, 2)), axis=1).reshape(-1, 4)
+        truth = Objects(boxes=boxes, texts=rng.choice(["cat", "dog", "traffic light"], 10), **SIZE)
+        truths += [formats.to_text(truth, name)] * group
+        moves = np.tile(rng.normal(0, 8, (group, 10, 2)), 2)
+        answers += [formats.to_text(truth.replace(boxes=boxes + move), name) for move in moves]
+    reward = partial(metrics.Reward(name), answers, solution=truths, width=[640] * 1000, height=[480] * 1000)
+    own, parse = best(reward, lambda: [formats.from_text(text, name, errors="skip", **SIZE) for text in answers])
+    print(f"{name}, {group} answers a truth: the reward takes {own * 1e3:.0f} ms, {own / parse:.2f}x their parsing")
 
 
 def junk(name: str) -> None:
@@ -62,5 +76,8 @@ if __name__ == "__main__":
     for name in PEERS:
         for count in (1, 10, 100):
             parsing(name, count)
+    for name in ("qwen3-vl", "paligemma", "qwen2-vl", "kosmos2"):
+        for group in (8, 1):
+            rewarding(name, group)
     for name in formats.NAMES:
         junk(name)

@@ -1,11 +1,12 @@
 """A whole dataset in a format: what is written for each image, and what comes back."""
 
+from typing import Any
+
 import numpy as np
 
 from .._base.checks import Bools
 from ..columns._annotations import Annotations
-from ..columns._extent import extents
-from ..columns._objects import Objects, columns_of
+from ..columns._objects import Objects
 from ..formats import Format, from_text, get
 from ..formats._convert import Resizing, look_up
 from ..formats._write import write
@@ -15,13 +16,14 @@ from ..tokenizer._tasks import Task, require, with_names, with_points
 
 def task_for(name: str | Format, annotations: Annotations, wanted: Task | None) -> Task:
     """The geometry of the dataset that the format is to hold."""
+    held = annotations.geometry()
     tasks: list[Task] = [shape for shape in get(name).shapes if shape != "quads"]
     if not tasks:  # a box is a quad too, for a dataset that has none
-        rings = annotations._columns.get("polygons")
-        tasks = ["polygons", "boxes"] if rings and (np.diff(rings.vertex_bounds) == 4).all() else ["boxes", "polygons"]
+        quads = "polygons" in held and (np.diff(held["polygons"].vertices()[1]) == 4).all()
+        tasks = ["polygons", "boxes"] if quads else ["boxes", "polygons"]
     if wanted and wanted not in tasks:
         raise ValueError(f"{name} holds {' or '.join(tasks)}, not {wanted}.")
-    task = wanted or (tasks[0] if "boxes" in annotations._columns else "points" if "points" in tasks else tasks[-1])
+    task = wanted or next((task for task in tasks if task in held or task == "points"), tasks[0])
     require(annotations, task)
     return task
 
@@ -30,9 +32,8 @@ def reduced(objects: Objects, task: Task, class_names: list[str]) -> tuple[Objec
     """Labels, names and the task's geometry alone, and which objects have that geometry."""
     if task == "points" and objects.points is None:
         objects = with_points(objects, vertices=False)
-    rings = objects._rings if task == "polygons" else None
-    kept = np.ones(len(objects), bool) if rings is None else np.diff(rings.object_bounds) > 0
-    geometry = {task: getattr(objects, task) if rings is None else rings}
+    kept = objects.geometry()[task].present()
+    geometry: dict[str, Any] = {task: objects.column(task).values}
     only = Objects(width=objects.width, height=objects.height, labels=objects.labels, **geometry)
     return with_names(only, class_names)[kept], kept
 
@@ -46,16 +47,16 @@ def measure(name: str | Format, annotations: Annotations, task: Task, resizing: 
     for image_id, objects in zip(annotations.image_ids, bench.images, strict=True):
         size = objects.width, objects.height
         try:
-            _, scale = look_up(spec, size, resizing)
+            _, scale = look_up(spec, *size, None, *resizing)
             text, order = write(objects, spec, scale, None)
         except ValueError as error:
             raise ValueError(f"image {image_id}: {error}") from None
         found = from_text(text, spec, width=size[0], height=size[1], **resizing._asdict())
-        if task == "boxes" and found._rings is not None:
-            found = found.replace(boxes=found._rings.boxes(), polygons=None)
+        if task == "boxes" and found.boxes is None:
+            found = found.replace(boxes=found.extents(), polygons=None)
         if not spec.labelled:  # the prompt names the class
             found = found.replace(texts=objects[order].texts)
-        decoded.append(found)
+        decoded.append(found if len(found) else objects)  # an empty answer has the format's first shape, not the task's
         origins.append(np.array(order, np.int64))
         lengths.append(len(text))
         clipped += count_outside(objects)
@@ -65,5 +66,5 @@ def measure(name: str | Format, annotations: Annotations, task: Task, resizing: 
 
 
 def count_outside(objects: Objects) -> int:
-    boxes = extents(columns_of(objects))
+    boxes = objects.extents()
     return 0 if boxes is None else int(((boxes < 0) | (boxes > (objects.width, objects.height) * 2)).any(axis=1).sum())

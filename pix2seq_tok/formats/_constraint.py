@@ -38,7 +38,7 @@ def constraint(
             raise ValueError(f"The range of the numbers of {spec} depends on the image. Pass its width and height.")
         width = height = 1000
     size = image_side("width", width), image_side("height", height)
-    scale = look_up(spec, size, (resized_width, resized_height, min_pixels, max_pixels))[1]
+    scale = look_up(spec, *size, None, resized_width, resized_height, min_pixels, max_pixels)[1]
     if shape is not None:
         one_of(f"The shape for {spec}", shape, spec.shapes)
     labels = list(dict.fromkeys(names_of(class_names))) if class_names is not None and spec.labelled else [""]

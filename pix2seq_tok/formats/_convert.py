@@ -1,6 +1,7 @@
 """Objects to a format's text, and back."""
 
 from collections.abc import Mapping, Sequence, Set
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,23 @@ from ..columns._objects import Objects, unchecked
 from ._format import Format
 from ._logprobs import span_scores
 from ._numbers import Resizing as Resizing
-from ._numbers import Scale, Size, scale_of
+from ._numbers import Scale, scale_of
 from ._read import classes_of, columns_of, scan
 from ._registry import get
 from ._write import write
 
 
+@lru_cache(1024, typed=True)
 def look_up(
-    name: str | Format, size: Size, resizing: tuple[Any, ...], divisor: int | None = None
+    name: str | Format, width: float, height: float, divisor: int | None, *resizing: Any
 ) -> tuple[Format, Scale]:
-    """`resizing` has the fields of `Resizing`."""
+    """A format, and its numbers at this size. `resizing` has the fields of `Resizing`."""
     spec = get(name)
-    if spec.numbers.frame != "resized" and resizing.count(None) < len(resizing):
+    if not spec.resized and any(value is not None for value in resizing):
         raise ValueError(f"The numbers of {spec} do not depend on resizing. Leave out the resized size and limits.")
     if divisor is not None and spec.numbers.frame != "image":
         raise ValueError(f"{spec} does not divide by one number. Leave divisor out.")
-    return spec, scale_of(spec.numbers, spec.axes == "yx", *size, divisor, *resizing)
+    return spec, scale_of(spec.numbers, (width, height), Resizing(*resizing), spec.axes == "yx", divisor)
 
 
 def names_of(class_names: Sequence[str]) -> tuple[str, ...]:
@@ -55,7 +57,7 @@ def to_text(
     '<loc0107><loc0160><loc0710><loc0671> cat'
     """
     resizing = resized_width, resized_height, min_pixels, max_pixels
-    return write(objects, *look_up(name, (objects.width, objects.height), resizing), class_names)[0]
+    return write(objects, *look_up(name, objects.width, objects.height, None, *resizing), class_names)[0]
 
 
 def from_text(
@@ -87,7 +89,7 @@ def from_text(
     """
     one_of("errors", errors, ("raise", "skip"))
     size = image_side("width", width), image_side("height", height)
-    spec, scale = look_up(name, size, (resized_width, resized_height, min_pixels, max_pixels), divisor)
+    spec, scale = look_up(name, *size, divisor, resized_width, resized_height, min_pixels, max_pixels)
     if not isinstance(text, str):
         raise ValueError(f"Expected the model's answer as a string, got {type(text).__name__}.")
     if len(text) > MAX_LENGTH:
@@ -107,5 +109,7 @@ def from_text(
     if logprobs is not None:
         columns["scores"] = span_scores(text, columns["spans"], logprobs)
     objects = unchecked(*size, len(found.labels), columns)
+    if not found.problems:
+        return objects
     objects.problems.extend(found.problems)
-    return objects[columns["labels"] >= 0] if classes and -1 in classes else objects
+    return objects if classes is None else objects[columns["labels"] >= 0]

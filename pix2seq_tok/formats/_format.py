@@ -63,10 +63,6 @@ class Format(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.syntax._labelled
 
     @property
-    def prefix(self) -> str:
-        return self.prompt
-
-    @property
     def resized(self) -> bool:
         """Whether its numbers are pixels of the image as a processor resized it."""
         return self.numbers.frame == "resized"

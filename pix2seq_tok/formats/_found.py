@@ -73,7 +73,7 @@ class Found:
         """Report each group of coordinates, in any spelling, that the syntax has not accounted for."""
         broken, end = sorted(self._broken, reverse=True), 0
         for start, stop in [*sorted(self.accounted), (len(text), len(text))]:
-            for group in GROUP.finditer(text, end, start) if DIGIT.search(text, end, start) else ():
+            for group in GROUP.finditer(text, end, start) if start > end and DIGIT.search(text, end, start) else ():
                 while broken and broken[-1][1] <= group.start():
                     broken.pop()
                 if broken and broken[-1][0] <= group.start():
@@ -102,6 +102,10 @@ class Found:
         """The bins that the words stand for, or none after a fault."""
         low, high, decimals = self.scale.low, self.scale.high, self.scale.rule.decimals
         values, unit = list(map(number, words)), 10**decimals
+        if not decimals and len(values) == 4 and values[2] > 1:  # the usual case, in a third of the time
+            x1, y1, x2, y2 = values
+            if low[0] <= x1 <= x2 <= high[0] and low[1] <= y1 <= y2 <= high[1]:
+                return values
         if 0 < max(values) <= 1 < min(high) / unit and any(len(word.partition(".")[2]) > decimals for word in words):
             self.fault(position, f"expected coordinates up to {max(high) / unit:g}, got fractions of 1")
             return []

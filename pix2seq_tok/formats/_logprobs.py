@@ -1,6 +1,7 @@
 """Scores from the log-probabilities that a server returns beside a text."""
 
 import re
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -8,13 +9,19 @@ import numpy as np
 
 from .._base.checks import Floats, Ints
 
-_SPECIAL = re.compile(rb"<[^<>\s]+>")
+_SPECIAL = re.compile(rb"<(?!0x)[^<>\s]+>")  # a server may leave such a token out of the text
+_BYTE = re.compile(r"<0x([0-9A-F]{2})>")  # as SentencePiece names one
 
 
 class _Token(msgspec.Struct):
     token: str
     logprob: float | None
-    bytes: list[int] | None = None
+    data: list[int] | None = msgspec.field(default=None, name="bytes")
+
+    def piece(self) -> bytes:
+        if byte := _BYTE.fullmatch(self.token):
+            return bytes.fromhex(byte[1])
+        return bytes(self.data) if self.data else self.token.encode(errors="replace")
 
 
 class _Logprobs(msgspec.Struct):
@@ -31,7 +38,9 @@ def span_scores(text: str, spans: Ints, logprobs: Any) -> Floats:
     if not len(spans):
         return np.zeros(0)
     data = np.frombuffer(text.encode(errors="replace"), np.uint8)
-    starts, stops = _places(data, pieces)
+    shown = set(_SPECIAL.findall(data.tobytes()))
+    kept = np.array([piece in shown or not _SPECIAL.fullmatch(piece) for piece in pieces], bool)
+    (starts, stops), values = _places(data, list(compress(pieces, kept))), values[kept]
     first_bytes = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
     bounds = zip(*first_bytes[spans].T.tolist(), strict=True)
     means = np.array([values[stops.searchsorted(a, "right") : starts.searchsorted(b)].mean() for a, b in bounds])
@@ -50,7 +59,7 @@ def _tokens(logprobs: Any) -> tuple[list[bytes], Floats]:
             if given.tokens is None or given.token_logprobs is None:
                 raise ValueError("it has neither")
             tokens = [_Token(*pair) for pair in zip(given.tokens, given.token_logprobs, strict=True)]
-        pieces = [bytes(one.bytes) if one.bytes else one.token.encode(errors="replace") for one in tokens]
+        pieces = [one.piece() for one in tokens]
     except ValueError as error:
         raise ValueError(f"{wanted}: {error}.") from None
     return pieces, np.array([one.logprob for one in tokens], np.float64)
@@ -59,12 +68,10 @@ def _tokens(logprobs: Any) -> tuple[list[bytes], Floats]:
 def _places(data: Any, pieces: list[bytes]) -> tuple[Ints, Ints]:
     """Where each token starts and stops among the text's bytes.
 
-    The text may be only a part of what the tokens spell, and may lack the special ones. A server that decodes tokens
-    one by one garbles a character that spans several, and may lose spaces, which also shifts its `text_offset`. Then
-    the visible ASCII is lined up, and a token with none of it covers the stretch between its neighbours.
+    The text may be only a part of what the tokens spell. A server that decodes tokens one by one garbles a character
+    that spans several, and may lose spaces, which also shifts its `text_offset`. Then the visible ASCII is lined up,
+    and a token with none of it covers the stretch between its neighbours.
     """
-    kept = set(_SPECIAL.findall(data.tobytes()))
-    pieces = [b"" if piece not in kept and _SPECIAL.fullmatch(piece) else piece for piece in pieces]
     spelt, edges = np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
     for low, high in ((0, 255), (33, 126)):
         ours, theirs = (np.flatnonzero((part >= low) & (part <= high)) for part in (data, spelt))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -78,7 +77,9 @@ class Scale:
         """Flat bins as (N, 2) pixels, or as (N, 4) for boxes."""
         # In float64 for every rule: only the choice of a bin depends on the float type.
         bins = np.asarray(numbers, np.float64).reshape(-1, 4 if boxes else 2)
-        steps, length, swap = (self.steps, self.length, _SWAP) if boxes else (self.steps[:2], self.length[:2], _SWAP[:2])
+        steps, length, swap = (
+            (self.steps, self.length, _SWAP) if boxes else (self.steps[:2], self.length[:2], _SWAP[:2])
+        )
         if boxes and self.rule.frame == "cells":
             thin = (bins[:, :2] == bins[:, 2:]).any(axis=1)  # centres would leave it no area, so it has the edges
             bins = bins + thin[:, None] * np.array([-0.5, -0.5, 0.5, 0.5])
@@ -101,9 +102,8 @@ class Scale:
         return f"{text[:-decimals]}.{text[-decimals:]}" if decimals else text
 
 
-@lru_cache(1024, typed=True)
-def scale_of(rule: Numbers, y_first: bool, width: float, height: float, divisor: Any, *resizing: Any) -> Scale:
-    size = frame = width, height
+def scale_of(rule: Numbers, size: Size, resizing: Resizing, y_first: bool = False, divisor: int | None = None) -> Scale:
+    width, height = frame = size
     if rule.inset and min(size) <= rule.inset:
         raise ValueError(f"These numbers count pixels, so they need the image's real size, not {width:g}x{height:g}.")
     quantizer = rule.quantizer if isinstance(rule.quantizer, Quantizer) else Quantizer.named(rule.quantizer)

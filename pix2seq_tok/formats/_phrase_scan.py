@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -179,5 +180,6 @@ class Reader:
             found.box(span, words, label, clip=not self.in_tokens)
 
 
+@lru_cache(256)
 def _glue(text: str) -> frozenset[str]:
     return frozenset(text.translate(_ALIKE))

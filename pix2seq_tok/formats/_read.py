@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base import ragged
-from ..columns._objects import MASK_CODES
+from ..columns._plain import MASK_CODES
 from ..columns._rings import Rings
 from ._answer import answer_of, without_control
 from ._format import Format
@@ -50,9 +50,9 @@ def classes_of(found: Found, class_names: tuple[str, ...]) -> list[int]:
     if -1 in classes:
         for i, label in enumerate(found.labels):
             if label not in places:
-                classes[i] = places.get((_folded(label),), -1)
+                classes[i] = places.get((folded(label),), -1)
             if classes[i] < 0:
-                cause = "is the name of several classes" if (_folded(label),) in places else "is not in class_names"
+                cause = "is the name of several classes" if (folded(label),) in places else "is not in class_names"
                 found.fault(int(found.spans[2 * i]), f"the label {label!r:.60} {cause}")
     return classes
 
@@ -62,12 +62,12 @@ def _places(class_names: tuple[str, ...]) -> dict[str | tuple[str], int]:
     """By the name itself, and by a tuple of its folded spelling. What several classes share gives -1."""
     places: dict[str | tuple[str], int] = {"": 0} if len(class_names) == 1 and class_names[0] else {}
     for i, name in enumerate(class_names):
-        for key in (name, (_folded(name),)):
+        for key in (name, (folded(name),)):
             places[key] = -1 if key in places else i
     return places
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
@@ -77,11 +77,11 @@ def columns_of(found: Found, spec: Format) -> dict[str, Any]:
     boxes = scale.pixels(found.boxes, boxes=True)
     columns: dict[str, Any] = {"texts": found.labels}
     if not count and spec.shapes[0] != "boxes":
-        return columns | ({"points": np.zeros((0, 2))} if spec.shapes[0] == "points" else {"_rings": _rings(found)})
+        return columns | ({"points": np.zeros((0, 2))} if spec.shapes[0] == "points" else {"polygons": _rings(found)})
     if found.points or found.rings:
         lacking = np.isnan(boxes[:, 0])
         if found.rings:
-            columns["_rings"] = rings = _rings(found)
+            columns["polygons"] = rings = _rings(found)
             if len(found.rings) < count:
                 boxes[list(found.rings)] = rings.boxes()[list(found.rings)]
         if found.points:

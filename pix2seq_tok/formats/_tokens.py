@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Floats, one_of, whole
-from ..columns._objects import MASK_CODES
+from ..columns._plain import MASK_CODES
 from . import _patterns as patterns
 from ._answer import CUT_TAG, DIGIT, GROUP, without_control
 from ._found import Found, Span, number
@@ -145,7 +145,7 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
             )
 
     def _add(self, run: re.Match[str], span: Span, label: str, found: Found) -> None:
-        codes = list(map(number, _CODE.findall(run[0])))
+        codes = list(map(number, _CODE.findall(run[0]))) if self.label_last else []
         if "<" in label and (tag := TAG.search(label)):
             found.fault(run.start(), f"its label holds the unknown tag {tag[0]:.40}")
         elif self.shape == "polygons":

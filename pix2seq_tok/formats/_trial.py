@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ._format import Format
 from ._json import Json
-from ._numbers import Numbers, scale_of
+from ._numbers import Numbers, Resizing, scale_of
 from ._read import scan
 from ._syntax import TAG, Item, Syntax
 
@@ -41,7 +41,7 @@ def refusal(label: str) -> str:
 
 def _misread(syntax: Syntax, numbers: Numbers, label: str) -> str:
     """The text of the trial, if it fails."""
-    scale = scale_of(numbers, False, 1000, 1000, None, 1000, 1000, None, None)
+    scale = scale_of(numbers, (1000, 1000), Resizing(1000, 1000))
     names = (label, label, "dog", label) if syntax._labelled else ("", "")
     items = [Item(name, [_SAMPLES[shape]]) for name in names for shape in syntax._shapes]
     text = syntax._write(items, scale)

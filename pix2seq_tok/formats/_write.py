@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._base.checks import Floats
-from ..columns._extent import box_corners
+from ..columns._boxes import Boxes
 from ..columns._objects import Objects, check_values
 from ._format import Format
 from ._numbers import Scale
@@ -60,7 +60,7 @@ def _bins(objects: Objects, spec: Format, scale: Scale) -> list[list[list[int]]]
         dots = (boxes == np.tile(points, 2)).all(axis=1)
         return [point if dot else box for dot, point, box in zip(dots, rows(points), rows(boxes, True), strict=True)]
     if shapes == ("quads",) and polygons is None and boxes is not None:
-        return rows(box_corners(boxes))
+        return rows(Boxes(boxes).corners())
     if polygons is None or not {"quads", "polygons"} & set(shapes):
         if points is None:
             raise ValueError(f"{spec.name} writes {' or '.join(shapes)}, and these objects have none.")

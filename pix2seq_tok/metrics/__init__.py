@@ -3,5 +3,6 @@
 from ._keypoints import keypoints
 from ._match import Match, match
 from ._polygons import polygons
+from ._reward import Reward
 
-__all__ = ["Match", "keypoints", "match", "polygons"]
+__all__ = ["Match", "Reward", "keypoints", "match", "polygons"]

@@ -252,5 +252,11 @@ def test_spans_of_objects_that_share_a_label():
     ]
 
 
+def test_spans_follow_their_objects():
+    text = f"[{OWL}, {OWL.replace('owl', 'fox')}, {OWL.replace('owl', 'wren')}]"
+    found = read(text, "qwen3-vl", "skip", class_names=["wren", "owl"])[::-1].resized(width=9, height=9)
+    assert [text[a:b] for a, b in found.spans] == [OWL.replace("owl", "wren"), OWL]
+
+
 def test_spans_do_not_make_objects_unequal():
     assert read(f"So: [{OWL}]", "qwen3-vl", **THOUSAND) == Objects(boxes=[[11, 22, 33, 44]], texts=["owl"], **THOUSAND)
