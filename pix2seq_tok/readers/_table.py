@@ -11,7 +11,7 @@ import msgspec
 
 from .._base.files import PathLike
 from ..columns._annotations import Annotations
-from . import _coco, _deeplabcut, _labelme, _voc, _yolo
+from . import _coco, _deeplabcut, _geojson, _labelme, _voc, _yolo
 from ._files import files_below, listed, naming, nearest, spellings, text_of
 from ._source import Source, named_splits
 
@@ -56,7 +56,7 @@ def read(
     images: PathLike | None = None,
     masks: Literal["polygons"] | None = None,
 ) -> Annotations:
-    """Read a COCO, YOLO, Pascal VOC, LabelMe or DeepLabCut dataset from a file or a folder.
+    """Read a COCO, YOLO, Pascal VOC, LabelMe, DeepLabCut or GeoJSON dataset from a file or a folder.
 
     Without `split`, every split is read. `images` is the folder of the images, where they are not in one
     of the usual places. They are opened only for a size that the annotations do not give. With
@@ -141,6 +141,7 @@ def _fault(file: Path) -> str | None:
     return None
 
 
+register("GeoJSON", recognises=_geojson.recognises, read=_geojson.read, yields=True)
 register("DeepLabCut", recognises=_deeplabcut.recognises, read=_deeplabcut.read, yields=True)
 register("LabelMe", recognises=_labelme.recognises, read=_labelme.read)
 register("Pascal VOC", recognises=_voc.recognises, read=_voc.read, splits=_voc.splits)

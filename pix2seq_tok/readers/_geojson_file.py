@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 
 from ..columns._annotations import plain_id
-from ._frame import WGS84
+from ..geo._frame import WGS84
+from ._attributes import count_stated
 
 CLASS_PROPERTIES = ("class", "class_name", "category", "label")  # the first that a feature has names its class
 _READ = {*CLASS_PROPERTIES, "score", "image"}
@@ -76,7 +77,7 @@ def parse_geojson(text: str) -> Layer:
         image = re.split(r"[/\\]", image)[-1] or None if isinstance(image, str) else None
         features += [Feature(shape, int(shapely.get_dimensions(shape)), name, score, image) for shape in shapes]
         left_out["features without geometry"] += not shapes
-        left_out["features' other properties"] += len(properties.keys() - _READ)
+        count_stated(left_out, {key: value for key, value in properties.items() if key not in _READ})
     classes = document.classes if isinstance(document.classes, list) else []
     classes = [name for name in classes if isinstance(name, str)]
     return Layer(features, classes, _crs(document.crs), bool(document.crs), document.units == "pixels", left_out)
