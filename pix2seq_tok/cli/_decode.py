@@ -37,11 +37,11 @@ def decode(
         options.refuse_with("with --format", tokenizer=tokenizer)
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
-    annotations = options.load_dataset(dataset, split, images) if dataset else None
     errors = errors or ("skip" if format_name else "raise")
     resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
-    source = options.load_format(format_name) if format_name else tokenizer
-    outputs = Outputs(file, source, annotations, errors, resizing, key=key, exported=exported)
+    spec = options.load_format(format_name) if format_name else None
+    annotations = options.load_dataset(dataset, split, images, spec.shapes[0] if spec else None) if dataset else None
+    outputs = Outputs(file, spec or tokenizer, annotations, errors, resizing, key=key, exported=exported)
     options.refuse_overwriting(out, outputs.files, options.format_file(format_name), dataset, annotations)
     results = results or bool(format_name)
 
@@ -57,6 +57,8 @@ def decode(
                 count += 1
                 record["category_id"] = outputs.categories[record["category_id"]].id
                 record |= {"score": record.get("score", 1.0)} if results else {"id": count, "iscrowd": 0}
+                if attributes := _named(record, outputs.value_names):
+                    record["attributes"] = attributes
                 target.write(b"," * (count > 1) + b"\n" + msgspec.json.encode(record))
             step()
         target.write(b"\n]")
@@ -66,3 +68,12 @@ def decode(
         target.write(b"\n")
     wrote(f"{count} objects of {len(listed)} images", out)
     outputs.report()
+
+
+def _named(record: dict[str, Any], value_names: dict[str, list[str]]) -> dict[str, str]:
+    """Further categories by their names, as CVAT writes them. A code that has no name stands for itself."""
+    codes = {column: record[column] for column in value_names.keys() & record.keys()}
+    return {
+        column: value_names[column][code] if code < len(value_names[column]) else str(code)
+        for column, code in sorted(codes.items())
+    }

@@ -9,11 +9,13 @@ import numpy as np
 from typer import Option
 
 from .._base.seeds import as_seeds, derive
-from ..fields._fields import Label, Text
+from ..columns._annotations import Annotations
+from ..fields import Label
 from ..readers._files import naming
-from ..tokenizer._tasks import fitted, has, writable
+from ..tokenizer._tasks import columns_written, fitted, writable
+from ..tokenizer._tokenizer import Tokenizer
 from . import _options as options
-from ._lines import Category, Line, beside, categories_of, write_lines
+from ._lines import Category, Line, beside, categories_of, meta_of, write_lines
 from ._terminal import counted, note, progress, wrote
 
 
@@ -23,6 +25,9 @@ def encode(
     task: options.Task = None,
     bins: Annotated[int | None, Option(help="Default: 1000.")] = None,
     tokenizer: options.TokenizerFile = None,
+    columns: Annotated[
+        str | None, Option(help="Further categories to write after the class, such as colour.", metavar="A,B")
+    ] = None,
     order: options.Order = "given",
     seed: options.Seed = 0,
     max_tokens: options.MaxTokens = None,
@@ -34,14 +39,16 @@ def encode(
 ) -> None:
     """Write a dataset as token ids, one line an image."""
     if tokenizer:
-        options.refuse_with("with --tokenizer", bins=bins)
+        options.refuse_with("with --tokenizer", bins=bins, columns=columns)
     elif raw_ids:
         raise ValueError("--raw-ids is for a saved tokenizer with room for those ids. Pass --tokenizer.")
-    annotations = options.load_dataset(path, split, images)
+    annotations = options.load_dataset(path, split, images, task, tokenizer)
     [tok] = options.load_tokenizers(annotations, task, None if bins is None else str(bins), tokenizer, "1000")
+    tok = _with_columns(tok, columns.split(","), annotations) if columns else tok
+    layout = columns_written(tok)
     categories = categories_of(annotations, raw_ids=raw_ids)
     labels = np.array([category.label for category in categories], np.int64)
-    if not has(tok, Label) and not has(tok, Text) and len(categories) != 1:
+    if "labels" not in layout and "texts" not in layout and len(categories) != 1:
         categories = [Category(0, "object", 0)]
     totals: Counter[str] = Counter(annotations.left_out)
     written: Counter[str] = Counter()
@@ -53,6 +60,8 @@ def encode(
                 if raw_ids and objects.labels is not None:
                     objects = objects.replace(labels=labels[objects.labels])
                 totals["objects without this geometry"] += int((~writable(tok, original)).sum())
+                if "polygons" in layout and not any(getattr(field, "holes", False) for field in tok.layout):
+                    totals["holes, which the tokenizer fills"] += sum(map(len, objects.holes or ()))
                 for one in objects if tok.single and len(objects) else [objects]:
                     with naming(f"image {image_id}"):
                         own_seed = derive(int(as_seeds([seed], 1)[0]), row)
@@ -65,9 +74,19 @@ def encode(
 
     own = beside(out, "tokenizer", writing=True)
     in_place = tokenizer and own.exists() and own.samefile(tokenizer)
-    write_lines(out, lines(), categories, options.Guard(path, annotations, tokenizer), own if in_place else tok)
+    meta = meta_of(categories, {name: names for name, names in annotations.value_names.items() if name in layout})
+    write_lines(out, lines(), meta, options.Guard(path, annotations, tokenizer), own if in_place else tok)
     wrote(f"{written['objects']} objects in {written['lines']} lines", out)
     if written["clipped"]:
         note(f"{written['clipped']} objects reached outside their image and were clipped")
     if totals.total():
         note(f"Left out: {counted(totals)}")
+
+
+def _with_columns(tok: Tokenizer, names: list[str], annotations: Annotations) -> Tokenizer:
+    known, labels = annotations.value_names, []
+    for name in dict.fromkeys(map(str.strip, names)):
+        if name not in known:
+            raise ValueError(f"The dataset has no further category {name!r}. It has: {', '.join(known) or 'none'}.")
+        labels.append(Label(column=name, classes=len(known[name])))
+    return Tokenizer([*tok.layout, *labels], bins=tok.bins, num_classes=tok.num_classes)

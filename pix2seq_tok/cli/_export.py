@@ -12,7 +12,7 @@ from .. import formats
 from . import _options as options
 from . import _trainers as trainers
 from ._format_data import task_for
-from ._lines import Line, categories_of, write_lines
+from ._lines import Line, categories_of, meta_of, write_lines
 from ._questions import Classes, Question, Questions, estimated_tokens
 from ._terminal import counted, note, progress, wrote
 
@@ -52,7 +52,7 @@ def export(
 ) -> None:
     """Write a dataset as prompts and answers, to fine-tune a vision-language model."""
     spec = options.load_format(format_name)
-    annotations = options.load_dataset(path, split, images)
+    annotations = options.load_dataset(path, split, images, task or spec.shapes[0])
     chosen = task_for(spec, annotations, task)
     template = spec.prompt if prefix is None else prefix
     nameless = not spec.labelled and len(annotations.class_names) > 1
@@ -93,7 +93,8 @@ def export(
         writer.write(out, each(), guard, text_ids=any(isinstance(i, str) for i in annotations.image_ids))
         writer.warn()
     else:
-        write_lines(out, (_line(question, out) for question in each()), categories_of(annotations), guard, None)
+        lines = (_line(question, out) for question in each())
+        write_lines(out, lines, meta_of(categories_of(annotations)), guard, None)
 
     counts, left_out = questions.counts, Counter(annotations.left_out) + questions.left_out
     wrote(f"{counts['objects']} objects in {counts['lines']} lines", out)

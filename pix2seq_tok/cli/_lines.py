@@ -16,7 +16,7 @@ from ..tokenizer._tokenizer import Tokenizer
 from ._options import Guard
 from ._terminal import note
 
-FORMAT, VERSION = "pix2seq_tok.lines", 1
+FORMAT, VERSIONS = "pix2seq_tok.lines", (1, 2)
 
 Record = dict[str, Any]
 
@@ -44,10 +44,17 @@ class Category(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     skeleton: tuple[tuple[int, int], ...] = ()  # joints count from 1, as in COCO
 
 
-class Meta(msgspec.Struct, forbid_unknown_fields=True):
+class Meta(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Version 2 adds the names of further categories' values, and is written only where there are any."""
+
     format: str
     version: int
     categories: list[Category]
+    value_names: dict[str, list[str]] = {}
+
+
+def meta_of(categories: list[Category], value_names: dict[str, list[str]] | None = None) -> Meta:
+    return Meta(FORMAT, 2 if value_names else 1, categories, value_names or {})
 
 
 def categories_of(annotations: Annotations, *, raw_ids: bool = False) -> list[Category]:
@@ -71,11 +78,10 @@ def beside(path: Path, kind: str, *, writing: bool = False) -> Path:
 
 
 def write_lines(
-    path: Path, lines: Iterable[Line], categories: list[Category], guard: Guard, tokenizer: Tokenizer | Path | None
+    path: Path, lines: Iterable[Line], meta: Meta, guard: Guard, tokenizer: Tokenizer | Path | None
 ) -> None:
     """The lines with their side files. A tokenizer given as a path is its side file already."""
-    meta = msgspec.json.encode(Meta(FORMAT, VERSION, categories))
-    sides, mark = {beside(path, "meta", writing=True): msgspec.json.format(meta) + b"\n"}, None
+    sides, mark = {beside(path, "meta", writing=True): msgspec.json.format(msgspec.json.encode(meta)) + b"\n"}, None
     if isinstance(tokenizer, Tokenizer):
         document = sides[beside(path, "tokenizer", writing=True)] = saved.to_json(tokenizer._arguments())
         mark = fingerprint(document.decode())
@@ -146,14 +152,14 @@ def _record(text: str) -> Record:
     return record
 
 
-def read_categories(path: Path) -> list[Category] | None:
+def read_meta(path: Path) -> Meta | None:
     if not (file := beside(path, "meta")).is_file():
         return None
     with naming(file):
         document: Any = msgspec.json.decode(text_of(file), type=dict)
-        if (document.get("format"), document.get("version")) != (FORMAT, VERSION):
+        if document.get("format") != FORMAT or document.get("version") not in VERSIONS:
             raise ValueError(
                 f"it is {document.get('format')} version {document.get('version')}, and this release reads "
-                f"{FORMAT} version {VERSION}. Upgrade pix2seq_tok to read a newer file."
+                f"{FORMAT} up to version {VERSIONS[-1]}. Upgrade pix2seq_tok to read a newer file."
             )
-        return msgspec.convert(document, Meta).categories
+        return msgspec.convert(document, Meta)

@@ -12,12 +12,12 @@ from typer import Argument, Option
 from .. import formats, readers, scenes
 from ..columns._annotations import Annotations
 from ..metrics._round_trip import with_bins
-from ..tokenizer import _encode as encoding
+from ..tokenizer import _options as encoding
 from ..tokenizer import _tasks as tasks
 from ..tokenizer._tokenizer import Tokenizer
 from ._terminal import progress
 
-_DATASET = "A COCO, YOLO, Pascal VOC or LabelMe file or folder."
+_DATASET = "A dataset's file or folder, such as COCO, YOLO, Pascal VOC or LabelMe."
 Dataset = Annotated[Path, Argument(help=_DATASET, metavar="PATH")]
 DatasetOrScenes = Annotated[Path | None, Argument(help=f"{_DATASET} Default: generated scenes.", metavar="[PATH]")]
 Split = Annotated[str | None, Option(help="Read one split, such as val. Default: all.")]
@@ -37,13 +37,17 @@ MaxPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's m
 Input = Path | Annotations | Iterable[Path] | None
 
 
-def load_dataset(path: Path | None, split: str | None, images: Path | None) -> Annotations:
+def load_dataset(
+    path: Path | None, split: str | None, images: Path | None, task: str | None = None, tokenizer: Path | None = None
+) -> Annotations:
+    """Run-length masks become outlines where the task, or the saved tokenizer, needs polygons."""
     if path is None:
         if split:
             raise ValueError("The generated scenes have no splits. Give the PATH of a dataset.")
         return scenes.generate()
+    needed = tasks.columns_written(Tokenizer.load(tokenizer)) if tokenizer else [task]
     with progress("Reading"):
-        return readers.read(path, split=split, images=images)
+        return readers.read(path, split=split, images=images, masks="polygons" if "polygons" in needed else None)
 
 
 def load_format(name: str) -> formats.Format:
@@ -67,7 +71,7 @@ def load_tokenizers(
         raise ValueError(f"--bins takes whole numbers with commas between them, such as 64,224,1000; got {bins!r}.")
     counts = list(dict.fromkeys(map(int, words)))
     if file is None:
-        usual: tasks.Task = "boxes" if "boxes" in annotations._columns else "points"
+        usual = "boxes" if "boxes" in (held := annotations.geometry()) else next(iter(held), "points")
         return [tasks.default_tokenizer(annotations, task or usual, count) for count in counts]
     tok = Tokenizer.load(file)
     if task and task != tasks.task_of(tok):

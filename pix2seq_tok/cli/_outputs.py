@@ -15,7 +15,7 @@ from ..formats._convert import Resizing
 from ..readers._files import naming, text_of
 from ..tokenizer._tokenizer import Tokenizer
 from ._answers import Answers
-from ._lines import Category, Record, beside, categories_of, fingerprint, read_categories
+from ._lines import Category, Record, beside, categories_of, fingerprint, read_meta
 from ._subjects import Subject, Subjects
 from ._terminal import counted, note
 
@@ -52,14 +52,15 @@ class Outputs:
             self._format = source
         elif source:
             self._tok = Tokenizer.load(source)
-        elif (own := beside(path, "tokenizer")).is_file():
-            self._tok, self._fingerprint = Tokenizer.load(own), fingerprint(text_of(own))
+        elif (file := beside(path, "tokenizer")).is_file():
+            self._tok, self._fingerprint = Tokenizer.load(file), fingerprint(text_of(file))
         else:
-            raise ValueError(f"There is no {own.name} beside {path}. Pass --tokenizer, or --format for text.")
+            raise ValueError(f"There is no {file.name} beside {path}. Pass --tokenizer, or --format for text.")
 
         # Ids mean what they meant when they were written, whereas names can be looked up in any dataset.
-        own_categories = None if dataset and self._format else read_categories(exported or path)
-        self.categories = own_categories or (categories_of(dataset) if dataset else [])
+        own = None if dataset and self._format else read_meta(exported or path)
+        self.categories = (own and own.categories) or (categories_of(dataset) if dataset else [])
+        self.value_names = (own and own.value_names) or (dataset.value_names if dataset else {})
         self._invents = not self.categories
         caseless = Counter(c.name.casefold() for c in self.categories)
         self._places: dict[int | str, int] = {

@@ -15,7 +15,7 @@ from .._base.seeds import as_seeds, derive
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
 from ..readers._files import naming
-from ..tokenizer._encode import Order
+from ..tokenizer._options import Order
 from ..tokenizer._tasks import Task, default_tokenizer
 from ._format_data import count_outside, reduced
 
@@ -70,6 +70,8 @@ class Questions:
         seed = derive(int(as_seeds([self.seed], 1)[0]), row)
         objects, kept = reduced(original, self.task, self.annotations.class_names)
         self.left_out["objects without this geometry"] += int((~kept).sum())
+        if self.task == "polygons":
+            self.left_out["holes, which the format fills"] += sum(map(len, original.holes or ()))
         with naming(f"image {image_id}"):
             if self.order != "given":
                 objects = objects[self._orderer.encode(objects, order=self.order, seed=seed).index]

@@ -44,8 +44,8 @@ def test_a_newer_file_format_is_refused(run):
     for file in (ROOT / "tests/saved").glob("tokens_v1.*"):
         shutil.copy(file, ".")
     meta = Path("tokens_v1.meta.json")
-    meta.write_text(meta.read_text().replace('"version": 1', '"version": 2'))
-    assert "version 2" in run("decode", "tokens_v1.jsonl", "--out", "back.json", fails=True).err
+    meta.write_text(meta.read_text().replace('"version": 1', '"version": 3'))
+    assert "version 3" in run("decode", "tokens_v1.jsonl", "--out", "back.json", fails=True).err
 
 
 def test_a_stale_tokenizer_is_noticed(run, dataset):
