@@ -8,17 +8,19 @@ import numpy as np
 
 from .._base import ragged
 from .._base.checks import MAX_LENGTH, Floats, image_side
+from ..columns import Boxes
 from ..columns._objects import Objects, unchecked
 from ..formats import Format, get
 from ..formats._convert import look_up
 from ..formats._found import Found
 from ..formats._read import columns_of, folded, scan
 from ..formats._write import write
-from ._overlaps import box_overlaps, candidates
+from ._overlaps import candidates
 from ._pairing import FEW_PAIRS, Candidates, one_to_one
 
 _TRUTH_COLUMNS = ("solution", "suffix", "completion")
 _ANY_SIDE = 1000
+_THICKER = np.array([0, 0, 1e-9, 1e-9])  # so that a box without area still matches itself
 _MIX = np.sqrt([2, 3, 5, 7])  # makes one number of a box, which no other box is likely to share
 
 
@@ -158,7 +160,8 @@ def _boxes_earn(rows: list[_Row], least: float) -> Floats:
         true, found = true[near], found[near]
         near = (ours[:, axis][true] <= theirs[:, axis + 2][found]) & (theirs[:, axis][found] <= ours[:, axis + 2][true])
     true, found = true[near], found[near]
-    pairs = Candidates(true, found, box_overlaps(ours.take(true, 0), theirs.take(found, 0))).reaching(least)
+    a, b = (Boxes.wrap(boxes + _THICKER) for boxes in (ours.take(true, 0), theirs.take(found, 0)))
+    pairs = Candidates(true, found, a.overlaps(b)).reaching(least)
     return np.bincount(owners, _earned(pairs, ours, len(theirs)), len(rows))
 
 
@@ -168,10 +171,6 @@ def _shapes_earn(row: _Row, spec: Format, least: float) -> float:
     for task in ours.keys() & theirs.keys():
         truth, found = ours[task], theirs[task]
         pairs = candidates(truth, found, task, least)
-        if task == "polygons":  # one without area overlaps nothing, not even itself
-            flat = [np.flatnonzero(side.geometry()[task].areas() == 0).tolist() for side in (truth, found)]
-            same = [(t, f) for t in flat[0] for f in flat[1] if truth[t] == found[f]]
-            pairs = Candidates(*map(np.append, pairs, [*np.array(same, np.int64).reshape(-1, 2).T, np.ones(len(same))]))
         earned += _earned(pairs, truth.geometry()[task].extents(), len(found)).sum()
     return earned
 
@@ -197,9 +196,9 @@ def _earned(pairs: Candidates, true_boxes: Floats, count: int) -> Floats:
         merits = (true_boxes.take(pairs.true, 0) * _MIX).sum(axis=1) if second else pairs.overlaps
         best = np.full(count, -np.inf)
         np.maximum.at(best, pairs.found, merits)
-        pairs = Candidates(*(part[merits == best[pairs.found]] for part in pairs))
+        pairs = pairs.only(merits == best[pairs.found])
     rivals = (np.bincount(pairs.true)[pairs.true] > 1) | (np.bincount(pairs.found)[pairs.found] > 1)
     earned, paired = np.zeros(count), np.zeros(count, bool)
     earned[pairs.found], paired[pairs.found[~rivals]] = pairs.overlaps, True
-    paired[list(one_to_one(Candidates(*(part[rivals] for part in pairs))).values())] = True
+    paired[list(one_to_one(pairs.only(rivals)).values())] = True
     return earned * paired
