@@ -39,8 +39,9 @@ class Columns:
         self._left_out, self._trace = left_out, trace
         self._chunks: list[dict[str, Any]] = []
         self._count = 0
-        self._holes = Chains()
+        self._holes, self._lines = Chains(), Chains()
         self._turned: dict[int, Flat] = {}
+        self._points: list[Flat] = []
         self._turned_elsewhere = False
 
     def add(self, annotations: list[Annotation], image_rows: dict[Any, int], sizes: list[tuple[float, float]]) -> None:
@@ -59,7 +60,7 @@ class Columns:
 
     def _add_chunk(self, annotations: list[Annotation], rows: Ints, sizes: list[tuple[float, float]]) -> None:
         crowded = np.array([bool(annotation.iscrowd) for annotation in annotations], bool)
-        for i in np.flatnonzero(crowded):
+        for i in np.flatnonzero(crowded).tolist():
             crowd = annotations[i]
             self._left_out["crowd regions"] += 1
             label = _look_up([crowd], "category_id", self._labels)[0]
@@ -71,7 +72,7 @@ class Columns:
         boxes, placed = _boxes(annotations, rings, joints)
         outlined, places = ragged.lengths(rings.object_bounds) > 0, self._count + np.cumsum(placed) - 1
         self.masks |= {int(places[i]): mask for i, mask in masks.items() if placed[i]}
-        for i in [i for i, a in enumerate(annotations) if a.holes or a.attributes or a.track_id is not None]:
+        for i in [i for i, a in enumerate(annotations) if a.has_more()]:
             if placed[i]:
                 self._add_rest(annotations[i], int(places[i]), boxes[i], outlined[i], i in masks)
         chunk = {
@@ -88,7 +89,7 @@ class Columns:
         self._count += int(placed.sum())
 
     def _add_rest(self, annotation: Annotation, row: int, box: Floats, outlined: bool, masked: bool) -> None:
-        """Holes and attributes. A rotation changes `box`."""
+        """Holes, further geometry and attributes. A rotation changes `box`."""
         holes, stated = annotation.holes or [], annotation.stated()
         if not all(len(hole) % 2 == 0 and math.isfinite(sum(hole)) for hole in holes):
             raise annotation.fault("a hole is not pairs of finite x, y numbers")
@@ -96,6 +97,19 @@ class Columns:
             self._holes.add(row, holes)
         else:
             self._left_out["holes without an outline"] += len(holes)
+        line, turned = [value for xy in annotation.polylines or () for value in xy], annotation.rotated_boxes
+        if len(line) == 2 or not math.isfinite(sum(line) + sum(turned or ())) or (turned and min(turned[2:4]) < 0):
+            raise annotation.fault("a polyline needs two finite vertices or more, and a rotated box sides of 0 or more")
+        self._lines.add(row, [line] if line else [])
+        if (
+            isinstance(point := annotation.points, list)
+            and [type(value) in (int, float) for value in point] == [True] * 2
+        ):
+            self._points.append(point)
+        else:  # another tool's key of that name
+            count_stated(self._left_out, {"points": point})
+        if turned:
+            self._turned[row] = turned
         # CVAT writes the rectangle before it is turned, and the degrees about its centre beside it.
         if degrees := stated.pop("rotation", None):
             try:
@@ -141,6 +155,8 @@ class Columns:
 
     def _unmasked(self, annotation: Annotation, mask: bytes, size: tuple[float, float]) -> list[list[float]]:
         """The outlines of a run-length mask, if they are wanted. The annotation gets its holes, and a box."""
+        if annotation.polygons:
+            return annotation.polygons
         try:
             if not annotation.bbox and any(box := _masks.box_of(mask)):
                 annotation.bbox = box
@@ -167,6 +183,12 @@ class Columns:
             whole["polygons"] = rings
         if self._holes:
             whole["holes"] = self._holes.rings(self._count, self._left_out)
+        if self._points and len(self._points) == self._count:
+            whole["points"] = np.array(self._points, np.float64)
+        else:
+            self._left_out["values of 'points'"] += len(self._points)
+        if self._lines:
+            whole["polylines"] = self._lines.lines(self._count)
         if self._turned or self._turned_elsewhere:
             whole["rotated_boxes"] = rotated_boxes(whole["boxes"], self._turned)
         return whole, self.attributes.finish(self._count, self._left_out)

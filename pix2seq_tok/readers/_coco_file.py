@@ -47,11 +47,21 @@ class Annotation(msgspec.Struct, gc=False):
     holes: list[list[float]] | None = None
     attributes: Any = None
     track_id: Any = None
+    # What this library writes for the columns that COCO has no key for.
+    track_ids: Any = None
+    points: Any = None
+    rotated_boxes: tuple[float, float, float, float, float] | None = None
+    polylines: list[tuple[float, float]] | None = None
+    polygons: list[list[float]] | None = None  # the exact outlines of a mask
 
     def stated(self) -> dict[str, Any]:
         """CVAT keeps attributes in an object. Another tool's list of them is one value."""
         attributes = self.attributes if isinstance(self.attributes, dict) else {"attributes": self.attributes}
-        return {"track_id": self.track_id, **attributes}
+        return {"track_id": self.track_ids if self.track_id is None else self.track_id, **attributes}
+
+    def has_more(self) -> bool:
+        tracked = self.track_id is not None or self.track_ids is not None
+        return bool(tracked or self.holes or self.attributes or self.rotated_boxes or self.polylines or self.points)
 
     def fault(self, message: str) -> ValueError:
         return ValueError(f"annotation {self.id} of image {self.image_id}: {message}.")
@@ -84,6 +94,9 @@ def parse(file: Path, left_out: Counter[str]) -> File:
         except msgspec.ValidationError:
             document = msgspec.json.decode(data, type=File, strict=False)
         keys, known = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode, set(Annotation.__struct_fields__)
-        for values in map(keys, msgspec.json.decode(data, type=_RawFile).annotations):
-            count_stated(left_out, {k: msgspec.json.decode(raw) for k, raw in values.items() if k not in known})
+        for annotation, raw in zip(
+            document.annotations, msgspec.json.decode(data, type=_RawFile).annotations, strict=True
+        ):
+            read = known | annotation.stated().keys()
+            count_stated(left_out, {k: msgspec.json.decode(value) for k, value in keys(raw).items() if k not in read})
         return document

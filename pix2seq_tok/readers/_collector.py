@@ -11,7 +11,7 @@ import numpy as np
 from ..columns._annotations import Annotations, Id
 from ..columns._skeleton import Skeleton
 from ._attributes import Attributes
-from ._shapes import Chains, Flat, box_round, rotated_boxes
+from ._shapes import Chains, Flat, box_round, fitted, rotated_boxes
 
 
 class Collector:
@@ -27,7 +27,7 @@ class Collector:
         self._sizes: list[tuple[float, float]] = []
         self._rows: list[int] = []
         self._boxes, self._joints = array("d"), array("d")
-        self._rings, self._holes, self._lines = Chains(), Chains(), Chains()
+        self._rings, self._holes, self._lines, self._corners = Chains(), Chains(), Chains(), Chains()
         self._turned: dict[int, Flat] = {}
         self._masks: dict[int, bytes] = {}
 
@@ -47,10 +47,14 @@ class Collector:
         holes: Sequence[Flat] = (),
         line: Flat = (),
         turned: Flat | None = None,
+        corners: Flat = (),
         mask: bytes = b"",
         attributes: Mapping[str, Any] | None = None,
     ) -> None:
-        """`box` is points that it goes round, `joints` flat x, y, visibility, and `turned` a rotated box."""
+        """`box` is points that it goes round, and `joints` flat x, y, visibility.
+
+        A rotated box is given as `turned`, or as the `corners` that it goes round.
+        """
         row = len(self.labels)
         self.labels.append(label)
         self._boxes.extend(box_round(box))
@@ -58,6 +62,7 @@ class Collector:
         self._rings.add(row, rings)
         self._holes.add(row, holes)
         self._lines.add(row, [line] if line else [])
+        self._corners.add(row, [corners] if corners else [])
         self.attributes.add(row, attributes or {})
         if turned is not None:
             self._turned[row] = turned
@@ -84,6 +89,8 @@ class Collector:
             columns["polygons"] = self._rings.rings(count, self.left_out)
         if self._holes:
             columns["holes"] = self._holes.rings(count, self.left_out)
+        if self._corners:
+            self._turned |= fitted(self._corners.lines(count))
         if self._turned or "rotated_boxes" in also:
             columns["rotated_boxes"] = rotated_boxes(boxes, self._turned)
         if self._lines or "polylines" in also:

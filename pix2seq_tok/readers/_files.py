@@ -15,6 +15,7 @@ import yaml
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
 
 _HIDDEN = (".", "__MACOSX")  # what editors and archivers leave
+_FAR = 2**20  # bytes; a key this far into a file is taken for the outer object's, as checking would be slow
 
 
 @contextmanager
@@ -60,11 +61,11 @@ def is_image(name: str) -> bool:
 
 
 def entries(folder: Path | str) -> list[os.DirEntry[str]]:
-    """What a folder holds, in order. A folder that is not there holds nothing."""
+    """What a folder holds, in order. One that is not there, or is closed as lost+found is, holds nothing."""
     try:
         with os.scandir(folder) as found:
             return sorted((entry for entry in found if not entry.name.startswith(_HIDDEN)), key=lambda e: e.name)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
 
 
@@ -108,11 +109,18 @@ def listed(files: list[Path], root: Path) -> str:
 
 
 def is_json_with(file: Path, key: bytes) -> bool:
-    """Whether a JSON object has the key, with a list of objects. It is not parsed, so this is quick at any size."""
-    if file.suffix.lower() != ".json" or not head_of(file).startswith(b"{"):
+    """Whether one JSON object has the key, with a list of objects. It is not parsed, so this is quick at any size."""
+    if file.suffix.lower() != ".json" or not (head := head_of(file)).startswith(b"{") or re.search(rb"}\n+{", head):
         return False
     with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return re.search(rb'"%b"\s*:\s*\[\s*[{\]]' % key, data) is not None
+        pattern, depth, at = re.compile(rb'"%b"\s*:\s*\[\s*[{\]]' % key), 0, 0
+        while found := pattern.search(data, at + 1):
+            if (start := found.start()) > _FAR:
+                return True
+            between, at = re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"', b"", data[at:start]), start
+            if (depth := depth + between.count(b"{") - between.count(b"}")) == 1:
+                return True
+    return False
 
 
 def parse_yaml(file: Path) -> Any:

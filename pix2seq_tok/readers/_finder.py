@@ -17,6 +17,7 @@ class Wanted(NamedTuple):
 
     folder: str
     names: tuple[str, ...]
+    stem: str = ""  # last, an image of this name with any extension
 
     @classmethod
     def at(cls, written: str) -> "Wanted":
@@ -27,6 +28,7 @@ class Wanted(NamedTuple):
 class _Listing(NamedTuple):
     files: dict[str, list[str]]  # by folded name; an image also by its name without the extension
     folders: dict[str, list[str]]
+    twins: bool  # whether any name fits several files
 
 
 class ImageFinder:
@@ -57,10 +59,14 @@ class ImageFinder:
         found = [("", False)] * len(wanted)
         claims: dict[str, dict[str, int]] = defaultdict(dict)
         for written, chosen in rows.items():
-            folder, dropped = self._folder(written, {folded(name) for row in chosen for name in wanted[row].names})
+            folder, dropped = self._folder(
+                written, {folded(n) for row in chosen for n in (*wanted[row].names, wanted[row].stem)}
+            )
             files = self._listing(folder).files
+            # Where photos have masks of the same name, an absent photo's mask would pass for it.
+            loose = not self._listing(folder).twins
             for row in chosen:
-                name = _pick(wanted[row].names, files, folder) if files else None
+                name = _pick((*wanted[row].names, wanted[row].stem * loose), files, folder) if files else None
                 found[row] = folder + os.sep + (name or wanted[row].names[0]), name is not None
                 if name:
                     claims[found[row][0]]["/".join(parts_of(written))] = dropped
@@ -101,12 +107,14 @@ class ImageFinder:
 
     def _listing(self, folder: str) -> _Listing:
         if folder not in self._listings:
-            files, folders = self._listings[folder] = _Listing({}, {})
+            files: dict[str, list[str]] = {}
+            folders: dict[str, list[str]] = {}
             for entry in entries(folder):
                 key = folded(entry.name)
                 (folders if entry.is_dir() else files).setdefault(key, []).append(entry.name)
                 if key.endswith(IMAGE_SUFFIXES):
                     files.setdefault(key.rpartition(".")[0], []).append(entry.name)
+            self._listings[folder] = _Listing(files, folders, any(len(names) > 1 for names in files.values()))
         return self._listings[folder]
 
 
@@ -138,14 +146,14 @@ def images_of(written: dict[Path, str], source: Source, roots: Callable[[Path], 
         finder = ImageFinder(places, [source.images] if source.images else [], after=finder)
         with naming(folder):
             found |= zip(some, finder.paths([_wanted(f, written[f], stems[folder]) for f in some]), strict=True)
-    return found
+    return {file: found[file] for file in written}
 
 
 def _wanted(file: Path, written: str, stems: set[str]) -> Wanted:
-    folder, (name,) = Wanted.at(written)
+    folder, (name,), _ = Wanted.at(written)
     stem, dot, suffix = name.rpartition(".") if is_image(name) else (name, "", "")
     stated = [name] if name and folded(stem) not in stems else []
-    return Wanted(folder, (file.stem + dot + suffix, *stated, file.stem))
+    return Wanted(folder, (file.stem + dot + suffix, *stated), file.stem)
 
 
 def _fit(tail: list[str]) -> tuple[int, int]:

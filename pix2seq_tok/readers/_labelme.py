@@ -16,7 +16,7 @@ from ._attributes import count_stated
 from ._collector import Collector
 from ._files import is_json_with, naming, text_of
 from ._finder import images_of
-from ._shapes import box_round, corners_of, fitted, size_of
+from ._shapes import box_round, corners_of, size_of
 from ._source import Source
 
 _OUTLINED = ("polygon", "rectangle", "oriented_rectangle")
@@ -138,7 +138,9 @@ def _groups(shapes: list[_Shape], wanted: tuple[str, ...], left_out: Counter[str
 
 def _add(collector: Collector, group: list[_Shape], size: tuple[float, float], outlines: bool, trace: bool) -> None:
     reach: list[float] = []
-    rings, holes, more = [], [], dict[str, Any]()
+    rings: list[list[float]] = []
+    holes: list[list[float]] = []
+    more: dict[str, Any] = {}
     for shape in group:
         points = _points(shape)
         if shape.shape_type == "mask":
@@ -157,7 +159,7 @@ def _add(collector: Collector, group: list[_Shape], size: tuple[float, float], o
             rings.append(points)
         reach += points
     if any(shape.shape_type in _TURNED for shape in group):
-        more["turned"] = fitted(reach)
+        more["corners"] = reach
     attributes = {name: value for shape in group for name, value in shape.stated().items() if value}
     collector.add(group[0].label, reach, rings, holes=holes, attributes=group[0].stated() | attributes, **more)
 

@@ -58,10 +58,11 @@ def upright(box: Flat, radians: float = 0) -> list[float]:
     return [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top, radians]
 
 
-def fitted(corners: Flat) -> list[float]:
-    """The rotated box of least area round some corners. Files round them, or hold any quadrilateral."""
-    shapes = shapely.multipoints(np.reshape(corners, (1, -1, 2)))
-    return list(RotatedBoxes.from_shapes(shapes).values[0].tolist())
+def fitted(corners: Rings) -> dict[int, Flat]:
+    """By row, the rotated box of least area round an object's corners. Files round them, or hold any quadrilateral."""
+    shapes = shapely.multipoints(corners.vertices, indices=ragged.owners(corners.ring_bounds))
+    boxes = RotatedBoxes.from_shapes(shapes).values.tolist()
+    return dict(zip(ragged.owners(corners.object_bounds).tolist(), boxes, strict=True))
 
 
 def rotated_boxes(boxes: Floats, turned: Mapping[int, Flat]) -> Floats:

@@ -48,7 +48,7 @@ def splits(source: Source) -> list[str]:
 
 
 def read(source: Source) -> Annotations:
-    collector, names = Collector(), set()
+    collector, names = Collector(), set[str]()
     lists = _lists(source)
     collector.sources += [listing for by_home in lists.values() for listing in by_home.values()]
     chosen = set(_in_split(source, lists) if lists and source.split is not None else source.files)
@@ -88,6 +88,8 @@ def _parse(file: Path) -> Element:
 
 def _home(folder: Path) -> Path:
     """The folder Annotations that this one is in, or else itself."""
+    if child(folder.parent, "ImageSets").is_dir():
+        return folder
     return next((place for place in (folder, *folder.parents[:3]) if folded(place.name) == "annotations"), folder)
 
 

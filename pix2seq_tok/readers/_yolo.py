@@ -119,15 +119,15 @@ class _Dataset:
 
     def name_files(self) -> list[Path]:
         """Lists of class names: the one that the settings name, or else those from the labels' folders up."""
-        if isinstance(names := self.settings.names, str):
-            if found := ImageFinder([self.home]).find(names):
-                return [Path(found)]
-            raise ValueError(f"{self.name}: its names are in {names}, which is not there. Correct the path.")
+        if isinstance(names := self.settings.names, str) and (found := ImageFinder([self.home]).find(names)):
+            return [Path(found)]
         top = next((p.parent for p in (self.home, self.home.parent) if folded(p.name) == "labels"), self.home)
         folders = {file.parent for file in self.labels}
         folders = {place for folder in folders for place in (folder, *folder.parents) if place.is_relative_to(top)}
         files = (Path(entry) for folder in sorted({top, *folders}) for entry in entries(folder) if is_names(entry.name))
-        return [file for file in files if file.is_file() and not is_label(file)]
+        lists = [file for file in files if file.is_file() and not is_label(file)]
+        self.source.left_out["lists of class names that are not there"] += isinstance(names, str) and not lists
+        return lists
 
 
 def _refuse_sharing(pairs: list[Pair]) -> None:

@@ -53,9 +53,9 @@ class Layout:
         self.seen: set[Path] = set()  # label files beside those of listed images
 
     def part(self, place: Path) -> Part:
-        """Of a list, or of the images or labels at any depth in a folder."""
+        """Of an image, of a list, or of the images or labels at any depth in a folder."""
         if place.is_file():
-            return self._listed(place)
+            return Part([self._pair(place)], set()) if is_image(place.name) else self._listed(place)
         labels = list(filter(is_label, files_below(_mirror(place, "labels"), images=False)))
         if self._images:
             folders = dict.fromkeys(file.parent for file in labels) or [place]

@@ -10,7 +10,7 @@ import shapely
 
 from ._collector import Collector
 from ._files import naming, text_of
-from ._shapes import fitted, number
+from ._shapes import number
 from ._yolo_settings import MOST_CLASSES
 
 _FURTHEST = 3  # image sizes from the origin; beyond it, a value is surely in pixels
@@ -90,7 +90,7 @@ def add_row(collector: Collector, row: Row, size: tuple[int, int], pose: bool, o
     pixels = [value * size[i % 2] for i, value in enumerate(row.values[:4] if pose else row.values)]
     track = {"track_id": row.track}
     if len(pixels) > 4:
-        collector.add(row.label, pixels, [pixels], turned=fitted(pixels) if oriented else None, attributes=track)
+        collector.add(row.label, pixels, [pixels], corners=pixels if oriented else (), attributes=track)
         return
     x, y, width, height = pixels
     joints = [value * (*size, 1)[i % 3] for i, value in enumerate(row.values[4:])]

@@ -26,6 +26,10 @@ SAME = {
     "coco dragged backwards": {"a.json": coco(None, {"bbox": [30, 25, -20, -20]}), "a.jpg": None},
     "coco by address": {"v.json": coco({"file_name": None, "coco_url": "https://x.test/s/a.jpg"}), "s/a.jpg": None},
     "coco beside results": {"a.json": coco(), "results.json": '[{"image_id": 1}]', "a.jpg": None},
+    "coco beside settings": {"a.json": coco(), "run.json": '{"}": 1, "log": {"images": []}}', "a.jpg": None},
+    "coco after braces": {"a.json": '{"info": {"note": "{", "images": []},' + coco()[1:], "a.jpg": None},
+    "voc converted image": {"a.xml": VOC, "a.png": None},
+    "yolo one image": yolo(settings="train: [images/train/a.jpg]\nnames: [chat é]"),
     "coco label studio": {
         "result.json": coco({"file_name": "../../media/upload/3/a.jpg"}, {"ignore": 0, "segmentation": []}),
         "images/a.jpg": None,
@@ -64,6 +68,7 @@ SAME = {
 }
 SAVED = {
     "plain": str.encode,
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
     "windows": lambda text: ("\n" + text + "\n\n").replace("\n", "\r\n").lstrip().encode("utf-8-sig"),
 }
 
@@ -107,6 +112,18 @@ def test_every_spelling_reads_the_same(tmp_path, name, saved):
 def test_a_fault_is_named(tmp_path, files, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, files)
+
+
+@pytest.mark.parametrize("name", ["coco", "labelme", "yolo"])
+def test_utf_16_is_refused_and_not_passed_over(tmp_path, name):
+    with pytest.raises(ValueError, match="Save it as UTF-8"):
+        read(tmp_path, SAME[name], lambda text: text.encode("utf-8" if text == ROW else "utf-16"))
+
+
+@pytest.mark.parametrize("suffix", ["avif", "jp2", "mpo", "webp"])
+def test_further_kinds_of_image_file(tmp_path, suffix):
+    Image.new("RGB", (80, 40), "white").save(tmp_path / f"a.{suffix}")
+    assert read(tmp_path, {"a.txt": ROW}).image(0).shape == (40, 80, 3)
 
 
 def test_images_without_objects_stay(tmp_path):

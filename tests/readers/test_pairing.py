@@ -117,6 +117,16 @@ def test_a_copied_annotation_file_does_not_take_the_originals_image(tmp_path, su
     assert names(found, tmp_path) == ["a.jpg", "b.jpg", "c.jpg"]
 
 
+def test_an_absent_photo_is_not_replaced_by_its_mask(tmp_path):
+    files = {"a.xml": VOC, "b.xml": VOC.replace("a.jpg", "b.jpg"), "a.jpg": None, "a.png": None, "b.png": None}
+    assert names(read(tmp_path, files), tmp_path) == ["a.jpg", "b.jpg"]
+
+
+def test_a_log_is_no_dataset(tmp_path):
+    found = read(tmp_path, {"a.json": coco(), "log.json": '{"images": []}\n{"images": []}'})
+    assert (len(found), found.left_out) == (1, {"JSON files that are not annotations": 1})
+
+
 def test_labels_that_were_not_found_are_reported(tmp_path):
     with pytest.warns(UserWarning, match="1 images and no objects"):
         found = read(tmp_path, {"data.yaml": YAML, "images/train/a.jpg": None, "txt/train/a.txt": ROW})

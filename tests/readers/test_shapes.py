@@ -185,6 +185,28 @@ def test_holes_stay_with_their_object(tmp_path):
     assert [[ring.tolist() for ring in own] for own in found[0].holes] == [[], [[[2, 2], [4, 2], [4, 4]]]]
 
 
+def test_the_columns_that_this_library_adds_to_coco(tmp_path):
+    outline, hole = [0, 0, 9, 0, 9, 9, 0, 9], [2, 2, 4, 2, 4, 4]
+    more = {
+        "rotated_boxes": ROTATED,
+        "polylines": [[1, 2], [3, 4]],
+        "track_ids": 0,
+        "polygons": [outline],
+        "holes": [hole],
+    }
+    more |= {
+        "segmentation": {"size": [40, 80], "counts": [3200]},
+        "points": [3, 4],
+        "coat": 1,
+        "attributes": {"coat": "bay"},
+    }
+    found = read(tmp_path, {"a.json": coco(None, more)})
+    one = found[0]
+    assert one.points.tolist() == [[3, 4]]
+    assert (one.rotated_boxes.tolist(), one.polylines[0].tolist()) == ([ROTATED], [[1, 2], [3, 4]])
+    assert (one.column("polygons").areas().tolist(), one.track_ids.tolist(), found.left_out) == ([79], [0], {})
+
+
 @pytest.mark.parametrize("share", [0, 0.2, 0.5, 0.8, 1])
 def test_a_traced_mask_covers_exactly_its_pixels(share):
     for seed in range(10):
