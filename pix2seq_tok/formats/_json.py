@@ -107,7 +107,9 @@ class Json(Syntax, frozen=True, kw_only=True, tag="json"):
         label = {self.label_key: {"type": "string", "enum": list(labels)}} if any(labels) else {}
         options = []
         for key, pairs in counts.items():
-            each = {"items": axes[0]} if axes[0] == axes[1] else {"prefixItems": axes * pairs}
+            each: dict[str, Any] = {"items": axes[0] | {"minimum": min(scale.low), "maximum": max(scale.high)}}
+            if axes[0] != axes[1]:  # not every engine follows this
+                each["prefixItems"] = axes * pairs
             properties = {key: {"type": "array", **each, "minItems": 2 * pairs, "maxItems": 2 * pairs}, **label}
             options.append(
                 {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}

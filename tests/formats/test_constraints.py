@@ -89,6 +89,12 @@ def test_one_shape_and_the_range_of_each_axis(vocabulary):
     assert [accepts(boxes, text) for text in texts] == [True, False, False]
 
 
+def test_an_expression_inside_a_grammar(vocabulary):
+    pattern = formats.constraint("internvl", NAMES)["regex"].replace("/", r"\/")
+    start = llguidance.LLMatcher(vocabulary, f"%llguidance {{}}\nstart: /{pattern}/", log_level=0)
+    assert accepts(start, write(sample("internvl", NAMES), "internvl"))
+
+
 def test_what_cannot_be_constrained():
     with pytest.raises(ValueError, match="Pass its width and height"):
         formats.constraint(SHIKRA, NAMES)
