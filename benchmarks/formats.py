@@ -61,12 +61,9 @@ def rewarding(name: str, group: int) -> None:
 
 def junk(name: str) -> None:
     read = partial(formats.from_text, name=name, errors="skip", **SIZE, **RESIZED.get(name, {}))
-    times = {
-        piece: best(*(partial(read, piece * (size // len(piece))) for size in (10**6, 10**5)), rounds=1)
-        for piece in JUNK
-    }
+    times = {piece: best(partial(read, piece * (20_000 // len(piece))), rounds=1) for piece in JUNK}
     piece = max(times, key=times.__getitem__)
-    large, small = times[piece]
+    large, small = best(*(partial(read, piece * (size // len(piece))) for size in (10**6, 10**5)), rounds=1)
     print(
         f"{name}: the slowest megabyte of junk, of {piece!r}, takes {large:.2f} s, {large / small:.0f}x a tenth of it"
     )

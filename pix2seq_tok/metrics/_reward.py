@@ -1,7 +1,8 @@
 """A reward for the answers of a vision-language model, as TRL's GRPO calls it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,14 @@ from ._pairing import FEW_PAIRS, Candidates, one_to_one
 
 _TRUTH_COLUMNS = ("solution", "suffix", "completion")
 _ANY_SIDE = 1000
+_AT_ONCE = 64  # answers: enough to share NumPy's overhead, and few enough to stay in the cache
 _THICKER = np.array([0, 0, 1e-9, 1e-9])  # so that a box without area still matches itself
 _MIX = np.sqrt([2, 3, 5, 7])  # makes one number of a box, which no other box is likely to share
 
 
 class _Row(NamedTuple):
     number: int
+    weight: float  # of each pair's overlap
     truth: Found
     found: Found
     true_classes: list[int]
@@ -64,31 +67,39 @@ class Reward:
         The truth is the column `solution`, `suffix` or `completion`: text in the format, or `Objects`. Columns `width`
         and `height` are needed where the format's numbers depend on them. Other columns are passed over.
         """
-        spec, rewards, rows = get(self.format), np.zeros(len(completions)), []
-        syntaxes, last, truth = (spec.syntax, *spec.also_reads), None, None
-        for number, (completion, solution, *size) in enumerate(self._inputs(spec, completions, columns)):
-            if truth is None or last != (solution, size):  # a group of completions shares one truth
-                last, truth = (solution, size), self._truth(spec, solution, size, number)
-                places = {label: place for place, label in enumerate(truth.labels)}
-                true_classes = [places[label] for label in truth.labels]
-            if len(text := _text_of(completion)) > MAX_LENGTH:
-                continue
-            found = scan(text, syntaxes, truth.scale)
-            wanted, given = len(truth.labels), len(found.labels) + len(found.problems)
-            if not wanted:
-                rewards[number] = not given and (found.says_none or not spec.syntax._empty)
-            elif found.labels and given <= 2 * wanted + 2:
-                rewards[number] = 2 / (wanted + given)
-                rows.append(_Row(number, truth, found, true_classes, _classes(found.labels, places)))
-        together = [row for row in rows if _is_simple(row)]
-        if together:
-            rewards[[row.number for row in together]] *= _boxes_earn(together, self.iou)
-        for row in rows if len(together) < len(rows) else ():
-            rewards[row.number] *= 1 if _is_simple(row) else _shapes_earn(row, spec, self.iou)
-        result: list[float] = rewards.round(12).tolist()
+        spec, rewards = get(self.format), np.zeros(len(completions))
+        rows = self._rows(spec, self._inputs(spec, completions, columns))
+        while some := list(islice(rows, _AT_ONCE)):
+            simple = []
+            for row in some:
+                if not row.true_classes:
+                    said = row.found.says_none or not spec.syntax._empty
+                    rewards[row.number] = said and not row.found.labels and not row.found.problems
+                elif _is_simple(row):
+                    simple.append(row)
+                else:
+                    rewards[row.number] = row.weight * _shapes_earn(row, spec, self.iou)
+            if simple:
+                rewards[[row.number for row in simple]] = _boxes_earn(simple, self.iou) * [row.weight for row in simple]
+        result: list[float] = rewards.round(9).tolist()
         return result
 
-    def _inputs(self, spec: Format, completions: Sequence[Any], columns: dict[str, Any]) -> Any:
+    def _rows(self, spec: Format, inputs: Iterable[tuple[Any, ...]]) -> Iterator[_Row]:
+        """Those that can earn anything."""
+        syntaxes, last, truth = (spec.syntax, *spec.also_reads), None, None
+        for number, (completion, solution, width, height) in enumerate(inputs):
+            if truth is None or last != (solution, width, height):  # a group of completions shares one truth
+                last, truth = (solution, width, height), self._truth(spec, solution, width, height, number)
+                places = {label: place for place, label in enumerate(truth.labels)}
+                true_classes = [places[label] for label in truth.labels]
+            if len(text := _text_of(completion)) <= MAX_LENGTH:
+                found = scan(text, syntaxes, truth.scale)
+                wanted, given = len(truth.labels), len(found.labels) + len(found.problems)
+                if not wanted or (found.labels and given <= 2 * wanted + 2):
+                    weight = 2 / (wanted + given or 1)
+                    yield _Row(number, weight, truth, found, true_classes, _classes(found.labels, places))
+
+    def _inputs(self, spec: Format, completions: Sequence[Any], columns: dict[str, Any]) -> Iterable[tuple[Any, ...]]:
         if (key := next((key for key in _TRUTH_COLUMNS if key in columns), None)) is None:
             raise ValueError('The reward needs the true answers. Give the dataset a column "solution".')
         if "width" not in columns and "height" not in columns:
@@ -103,9 +114,10 @@ class Reward:
             completions = [self.tokenizer.decode(ids, skip_special_tokens=False) for ids in columns["completion_ids"]]
         return zip(completions, *(columns[name] for name in needed[:3]), strict=True)
 
-    def _truth(self, spec: Format, solution: Any, size: Sequence[Any], number: int) -> Found:
+    def _truth(self, spec: Format, solution: Any, width: Any, height: Any, number: int) -> Found:
         try:
-            width, height = (solution.width, solution.height) if isinstance(solution, Objects) else size
+            if isinstance(solution, Objects):
+                width, height = solution.width, solution.height
             sides = image_side("width", width), image_side("height", height)
             _, scale = look_up(spec, *sides, None, None, None, self.min_pixels, self.max_pixels)
             if solution is None:
@@ -140,13 +152,13 @@ def _classes(labels: list[str], places: dict[str, int]) -> list[int]:
 
 def _is_simple(row: _Row) -> bool:
     """A few boxes, whose overlap is the same in bins as in pixels."""
-    _, truth, found, ours, theirs = row
+    _, _, truth, found, ours, theirs = row
     other_shapes = truth.points or truth.rings or found.points or found.rings
     return not other_shapes and len(ours) * len(theirs) <= FEW_PAIRS and truth.scale.rule.frame != "cells"
 
 
 def _boxes_earn(rows: list[_Row], least: float) -> Floats:
-    """The summed overlap of each row's pairs. All rows go at once, as one call a row would cost more than parsing."""
+    """The summed overlap of each row's pairs. They go at once, as one call a row would cost more than parsing."""
     ours = np.concatenate([row.truth.boxes for row in rows], None, dtype=np.float64).reshape(-1, 4)
     theirs = np.concatenate([row.found.boxes for row in rows], None, dtype=np.float64).reshape(-1, 4)
     true_bounds = ragged.offsets([len(row.true_classes) for row in rows])
