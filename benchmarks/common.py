@@ -28,9 +28,9 @@ def pix2poly(bins: int, size: int) -> Any:
 
 
 def best(*jobs: Callable[[], Any], rounds: int = 9) -> list[float]:
-    """The least seconds for each job. They take turns, so that a busy spell falls on all of them."""
-    timers = [timeit.Timer(job, "import gc; gc.enable()") for job in jobs]
-    for job in jobs:
+    """The least processor seconds for each job. They take turns, so that all meet the same conditions."""
+    timers = [timeit.Timer(job, "import gc; gc.enable()", time.process_time) for job in jobs]
+    for job in jobs * 2:
         job()
     repeats = [max(1, int(0.05 / timer.timeit(1))) for timer in timers]
     times = [[timer.timeit(n) / n for timer, n in zip(timers, repeats, strict=True)] for _ in range(rounds)]

@@ -1,5 +1,10 @@
 """Encoding and decoding beside Pix2Poly's class, and how they grow."""
 
+import os
+import subprocess
+import sys
+import tempfile
+import time
 import tracemalloc
 from typing import Any
 
@@ -10,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 import pix2seq_tok as p2s
 from pix2seq_tok import readers
 
-from .common import best, compare, pix2poly, shared
+from .common import ROOT, best, compare, pix2poly, shared
 
 BINS = SIZE = 224
 PEER = pix2poly(BINS, SIZE)
@@ -68,9 +73,54 @@ def growth(title: str, counts: Any, **options: Any) -> None:
     )
 
 
+def from_arrays(arrays: list[Any]) -> None:
+    """Both sides start from what a user holds."""
+    seeds, size = np.arange(len(arrays)), {"width": SIZE, "height": SIZE}
+    compare(
+        "Objects.batch and encode_batch",
+        lambda: POINTS.encode_batch(p2s.Objects.batch(points=arrays, **size), order="random", seeds=seeds),
+        lambda: peer_batch(arrays),
+    )
+    one = next(array for array in arrays if len(array) == 60)
+    compare(
+        "Objects and encode, one image",
+        lambda: POINTS.encode(p2s.Objects(points=one, width=SIZE, height=SIZE), order="random", seed=1),
+        lambda: PEER(one.copy()),
+    )
+    coco, tok = readers.read(shared("data/coco_merged")), p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=BINS, num_classes=80)
+    corners, row_seeds = [pairs(objects, "boxes") for objects in coco], np.arange(len(coco))
+    compare(
+        "encode_batch(annotations), COCO boxes",
+        lambda: tok.encode_batch(coco, order="random", seeds=row_seeds),
+        lambda: peer_batch(corners),
+    )
+
+
+def start_up() -> None:
+    """The README's example with nothing compiled yet, beside importing torch."""
+    example = (ROOT / "README.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+
+    def seconds(code: str) -> float:
+        with tempfile.TemporaryDirectory() as empty:
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"NUMBA_CACHE_DIR": empty}, check=True)
+            return time.perf_counter() - start
+
+    own, peer = (min(seconds(code) for _ in range(3)) for code in (example, "import torch"))
+    print(f"The README's example in a fresh install: {own:.2f} s, {own / peer:.2f}x the time to import torch")
+
+
+def explaining() -> None:
+    tok = p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=1000, num_classes=3)
+    small, large = best(*(lambda n=n: str(tok.explain([1, 1, 5, 5, 1003] * n + [1001])) for n in (300, 3000)), rounds=2)
+    print(f"Explaining ten times the tokens takes {large / small:.1f}x the time")
+
+
 def main() -> None:
     counts = np.random.default_rng(0).integers(40, 81, 256)
     images = scattered(counts)
+    from_arrays([objects.points for objects in images])
+    start_up()
     both_ways("256 images of 60 points", POINTS, images, [objects.points for objects in images])
     [one] = scattered([60])
     compare("encode, one image", lambda: POINTS.encode(one, order="random", seed=1), lambda: PEER(one.points.copy()))
@@ -84,6 +134,7 @@ def main() -> None:
         tok = p2s.Tokenizer([field, p2s.Label()], bins=BINS, num_classes=80)
         both_ways(f"COCO {column}", tok, real, [pairs(objects, column) for objects in real])
 
+    explaining()
     growth("256 rows", counts)
     growth("10 times the rows", np.tile(counts, 10))
     growth("10 times the length", counts * 10)

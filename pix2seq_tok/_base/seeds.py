@@ -74,6 +74,8 @@ def derive(seed: int, *path: int) -> int:
 
 def as_seeds(seeds: Any, rows: int) -> Seeds:
     """Check one seed a row."""
+    if type(seeds) is list and len(seeds) == rows == 1 and type(seeds[0]) is int and 0 <= seeds[0] < 2**64:
+        return np.array(seeds, np.uint64)  # the seed of `encode`, in half the time
     if hasattr(seeds, "detach"):
         seeds = as_array(seeds)
     try:

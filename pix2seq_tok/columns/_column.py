@@ -41,7 +41,7 @@ class Column:
 
     def check(self, name: str) -> None:
         """Raise a ValueError for values that cannot be."""
-        if np.count_nonzero(sound := np.isfinite(self.values)) < sound.size:
+        if b"\0" in (sound := np.isfinite(self.values)).tobytes():  # for few objects, a fifth of the time of all()
             raise ValueError(f"object {first(~sound)}: {name} holds NaN or infinity. Mend or remove the object.")
 
     @staticmethod
@@ -83,7 +83,7 @@ def first(faults: Bools) -> int:
 def numbers(name: str, values: Any, shape: tuple[int | str, ...]) -> Floats:
     """A copy of the shape (N, *shape), where a letter stands for any length."""
     try:
-        array = as_array(values).astype(np.float64, order="C")
+        array = (values if type(values) is np.ndarray else as_array(values)).astype(np.float64, "C")
     except (TypeError, ValueError):
         remedy = " Class names go in texts=." if name == "labels" else ""
         raise ValueError(f"{name} must be numbers of shape {_spelt(shape)}, got {values!r:.60}.{remedy}") from None

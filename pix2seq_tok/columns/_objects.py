@@ -90,20 +90,22 @@ class Objects(Store):
         spans: Any = None,
         **columns: Column | None,
     ) -> None:
-        width, height = image_side("width", width), image_side("height", height)
         given = (boxes, points, keypoints, polygons, rotated_boxes, polylines, labels, texts, scores, mask_codes, spans)
-        seconds = {} if visibility is None and holes is None else _seconds(locals())
+        seconds = None if visibility is None and holes is None else _seconds(locals())
         typed = {}
-        for name, values in zip(BUILT_IN, given, strict=False):
+        for name, values in zip(BUILT_IN, given):  # noqa: B905 - the keyword alone costs a tenth of this method
             if values is not None:
-                typed[name] = _built_in(name, values, seconds.get(name))
-        for name, column in columns.items():
-            if column is not None:
-                typed[name] = _further(name, column)
-        self._set(width, height, _common_length(typed), *stored(typed))
+                plain = not seconds and not isinstance(values, Column)
+                typed[name] = BUILT_IN[name](values, name=name) if plain else _built_in(name, values, seconds or {})
+        if columns:
+            typed |= {name: _further(name, column) for name, column in columns.items() if column is not None}
+        schema, values = stored(typed)
+        self._set(image_side("width", width), image_side("height", height), _common_length(typed), schema, values)
 
     def _set(self, width: float, height: float, count: int, schema: Schema, columns: dict[str, Any]) -> None:
-        self.__dict__.update(width=width, height=height, _count=count, _schema=schema, _columns=columns, problems=[])
+        state = self.__dict__
+        state["width"], state["height"], state["problems"] = width, height, []
+        state["_count"], state["_schema"], state["_columns"] = count, schema, columns
 
     @staticmethod
     def batch(*, width: Any, height: Any, **columns: Any) -> "Batch":
@@ -273,8 +275,9 @@ def _seconds(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: arguments[second] for second, name in SECONDS.items()}
 
 
-def _built_in(name: str, values: Any, second: Any) -> Column:
+def _built_in(name: str, values: Any, seconds: Mapping[str, Any]) -> Column:
     kind: Any = BUILT_IN[name]
+    second = seconds.get(name)
     if isinstance(values, Column):
         if type(values) is not kind:
             raise ValueError(f"{name} are {kind.__name__}, got {type(values).__name__}. Give that column another name.")
@@ -299,8 +302,10 @@ class UnknownColumn(TypeError, ValueError):
 
 
 def _common_length(typed: Mapping[str, Column]) -> int:
-    lengths = [bare.count(column.values) for column in typed.values()]
-    if len(lengths) > 1 and len(set(lengths)) > 1:
-        listed = ", ".join(f"{length} {name}" for name, length in zip(typed, lengths, strict=True))
-        raise ValueError(f"The columns differ in length: {listed}. Give each column one entry an object.")
-    return lengths[0] if lengths else 0
+    count = None
+    for column in typed.values():
+        before, count = count, bare.count(column.values)
+        if before is not None and before != count:
+            listed = ", ".join(f"{len(column)} {name}" for name, column in typed.items())
+            raise ValueError(f"The columns differ in length: {listed}. Give each column one entry an object.")
+    return count or 0

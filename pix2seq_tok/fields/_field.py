@@ -55,6 +55,10 @@ class Field(
         return column
 
 
+def is_built_in(field: Field) -> bool:
+    return type(field).__module__.startswith(f"{__package__}.")
+
+
 def field_type(tag: Any) -> type[Field]:
     """Among the classes that the program has defined. Nothing is imported."""
     known: dict[Any, dict[str, type[Field]]] = {}

@@ -1,6 +1,7 @@
 """The images that a field's objects are in."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,25 +55,32 @@ class Frames:
         return "" if self._first is None else f"image {self._first + row}, "
 
 
+@lru_cache(maxsize=1024)
+def _one_frame(count: int, width: float, height: float) -> tuple[Ints, Floats]:
+    return np.array((0, count)), np.array(((width, height),), np.float64)
+
+
 class Source(Frames):
-    """The objects to be written: a flat batch, or a list whose columns are joined as they are asked for."""
+    """The objects to be written: a flat batch, or a list whose columns are joined as they are asked for.
+
+    With `first=None`, `images` is one image.
+    """
 
     def __init__(self, images: Iterable[Objects], first: int | None = 0, user: str = "the layout") -> None:
         self._first, self._user = first, user
         self.changed: dict[str, Column] = {}
         self.images: Batch | list[Objects]
         self._stores: list[Any]  # those that hold objects
-        if type(images) is not list and isinstance(images, Batch):
-            self.images, self._stores = images, [images]
-            super().__init__(images._rows, images._sizes, images._rows.item(-1))
-            return
-        self.images, counts = image_list(images)
-        self._stores = self.images if all(counts) else [image for image in self.images if image._count]
-        if len(counts) == 1:
-            size = (self.images[0].width, self.images[0].height)
-            super().__init__(np.array((0, counts[0])), np.array((size,), np.float64), counts[0])
+        if type(images) is Objects and first is None:  # the one image of `encode`, spelt out for speed
+            self.images = self._stores = [images]
+            self._rows, self._sizes = _one_frame(images._count, images.width, images.height)
+        elif isinstance(images, Batch):
+            self.images, self._stores, self._rows, self._sizes = images, [images], images._rows, images._sizes
         else:
-            super().__init__(ragged.offsets(counts), sizes_of(self.images), sum(counts))
+            self.images, counts = image_list([images] if first is None else images)  # type: ignore[list-item]
+            self._stores = self.images if all(counts) else [image for image in self.images if image._count]
+            self._rows, self._sizes = ragged.offsets(np.fromiter(counts, np.int64, len(counts))), sizes_of(self.images)
+        self._count = self._rows.item(-1)
 
     def groups(self, columns: list[str], most: int) -> Iterator["Source"]:
         """Consecutive images of a list, with about `most` values of these columns a group."""
@@ -94,9 +102,11 @@ class Source(Frames):
             if len(stores) == 1:
                 return stores[0].column(name)
             kind = stores[0]._schema[name]
-            if kind.second_name or name not in BUILT_IN or not isinstance(stores[0]._columns[name], np.ndarray):
+            seconds = [store._columns.get(kind.second_name) for store in stores] if kind.second_name else [None]
+            if name not in BUILT_IN or len(set(map(type, seconds))) > 1:
                 return kind.join([store.column(name) for store in stores])
-            return kind.wrap(np.concatenate([store._columns[name] for store in stores]))  # no wrapper an image
+            values = bare.join([store._columns[name] for store in stores])  # the same, with no wrapper an image
+            return kind.wrap(values, None if seconds[0] is None else bare.join(seconds))
         except (KeyError, ValueError):
             raise self._mismatch(name) from None
 

@@ -30,13 +30,12 @@ class Keypoints(Field, frozen=True):
     def write(self, column: columns.Keypoints, frames: Frames) -> Run:
         if (found := column.values.shape[1]) != self.count:
             raise frames.error(0, f"{found} joints, but the layout has {self.count}. Use Keypoints({found}).")
-        slots = np.empty(column.values.shape, np.int64)
-        slots[..., 0] = 4 * np.arange(found) + 2 * (column.second == 0)
-        slots[..., 1] = slots[..., 0] + 1
+        # A joint has four slots, of which the last two are for when it is missing.
+        slots, first = np.empty(column.values.shape, np.int64), 4 * np.arange(found)
+        slots[..., 0] = np.where(column.second > 0, first, first + 2)
+        np.add(slots[..., 0], 1, out=slots[..., 1])
         return Run(in_order(column.values, self.order).ravel(), slots.ravel(), np.arange(len(column) + 1) * 2 * found)
 
     def read(self, values: Run, frames: Frames) -> columns.Keypoints:
-        visibility = (~values.slots[::2] & 2).reshape(
-            -1, self.count
-        )  # of a joint's four slots, the last two are missing
+        visibility = np.where(values.slots[::2] & 2, 0, 2).reshape(-1, self.count)
         return columns.Keypoints.wrap(in_order(values.values, self.order).reshape(-1, self.count, 2), visibility)

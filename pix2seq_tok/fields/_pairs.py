@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
+from .._base.jit import light_kernel
 from ..columns import Rings
 from ..grammar import Slot
 from ._field import Run
@@ -31,14 +31,27 @@ def in_order(xy: Floats, order: str) -> Floats:
 
 def ring_run(rings: Rings, order: str, pair_slots: Ints, tail_slots: Ints, tail_lengths: Ints) -> Run:
     """Each ring's vertices in the slots from its `pair_slots` on, and then a tail of slots from `tail_slots` on."""
-    lengths = np.column_stack([2 * ragged.lengths(rings.ring_bounds), tail_lengths])
-    ends = ragged.offsets(lengths.ravel())
-    is_pair = np.repeat(np.tile([True, False], len(lengths)), lengths.ravel())
-    values = np.zeros(ends[-1])
-    values[is_pair] = in_order(rings.vertices, order).ravel()
-    slots = np.repeat(np.column_stack([pair_slots, tail_slots]).ravel(), lengths.ravel())
-    slots += (np.arange(ends[-1]) - np.repeat(ends[:-1], lengths.ravel())) & 1  # no tail is longer than two
-    return Run(values, slots, ends[2 * rings.object_bounds])
+    values, slots, ends = _interleaved(
+        in_order(rings.vertices, order).ravel(), rings.ring_bounds, pair_slots, tail_slots, tail_lengths
+    )
+    return Run(values, slots, ends[rings.object_bounds])
+
+
+@light_kernel
+def _interleaved(
+    xy: Floats, bounds: Ints, pair_slots: Ints, tail_slots: Ints, tail_lengths: Ints
+) -> tuple[Floats, Ints, Ints]:
+    total, ends = len(xy) + tail_lengths.sum(), np.zeros(len(bounds), np.int64)
+    values, slots = np.empty(total), np.empty(total, np.int64)
+    for ring in range(len(bounds) - 1):
+        own, first = xy[2 * bounds[ring] : 2 * bounds[ring + 1]], pair_slots[ring]
+        ends[ring + 1] = ends[ring] + len(own) + tail_lengths[ring]
+        ring_values, ring_slots = values[ends[ring] : ends[ring + 1]], slots[ends[ring] : ends[ring + 1]]
+        for at in range(len(own)):
+            ring_values[at], ring_slots[at] = own[at], first + (at & 1)
+        for at in range(tail_lengths[ring]):
+            ring_values[len(own) + at], ring_slots[len(own) + at] = 0, tail_slots[ring] + at
+    return values, slots, ends
 
 
 def run_rings(run: Run, order: str, is_pair: Bools) -> tuple[Rings, Ints]:

@@ -13,8 +13,8 @@ from ..grammar import _values as kernels
 from ..grammar._codebook import Codebook
 from ..grammar._quantizer import Quantizer
 from ..grammar._slots import slots_in
-from ..grammar._table import Grammar
-from ._field import Field, Run
+from ..grammar._table import COORD, Grammar
+from ._field import Field, Run, is_built_in
 from ._frames import Frames, Source
 
 _NO_BOUNDS = np.zeros(0, np.int64)
@@ -30,7 +30,8 @@ class _Part(NamedTuple):
 class Records:
     def __init__(self, fields: Sequence[Field], grammar: Grammar, book: Codebook, quantizer: Quantizer, bins: int):
         self._width, self._kinds, self._rule = grammar.width, book.kinds, (quantizer, bins)
-        self._there, self._back = quantizer._arguments(bins)
+        there, self._back = quantizer._arguments(bins)
+        self._there = (int(book.first.get(COORD, 0)), bins - 1, *there)
         self.parts = []
         for field, entry in zip(fields, grammar.entries, strict=True):
             slots = list(slots_in(pattern := field.slots()))
@@ -51,15 +52,12 @@ class Records:
             lengths = [ragged.lengths(v.offsets) if isinstance(v, Run) else v.shape[1] for v in written]
             bounds = ragged.offsets(sum(lengths, np.zeros(count, np.int64)))
             ids, cursors = np.empty(bounds[-1], np.int64), bounds[:-1].copy()
-        shared = (source._rows, source._sizes, ids, cursors, source._outside, *self._there)
-        for part, values in zip(self.parts, written, strict=False):
-            if part.walk:
-                outcome = kernels.write_runs(*values, part.rules, *shared, *part.walk)  # type: ignore[call-arg]
-            else:
-                outcome = kernels.write_columns(values, part.rules, *shared)  # type: ignore[arg-type]
-            if not 0 <= outcome < kernels.FAULT:
+        for part, values in zip(self.parts, written):  # noqa: B905 - the keyword costs as much as a small image's bins
+            shared = (part.rules, source._rows, source._sizes, ids, cursors, source._outside, self._there)
+            at = kernels.write_runs(*values, *shared) if part.walk else kernels.write_columns(values, *shared)  # type: ignore[call-arg]
+            if at != kernels.WRITTEN:
                 source.recheck()
-                raise _fault(part, values, outcome, source)
+                raise _fault(part, values, at, source)
         return ids, self._width, bounds
 
     def read(self, ids: Ints, records: Ints, frames: Frames) -> dict[str, Column]:
@@ -101,6 +99,9 @@ def _written(part: _Part, source: Source) -> Any:
         run = Run(*(np.ascontiguousarray(a, kind) for a, kind in zip(values, (float, np.int64, np.int64), strict=True)))
         rising = run.offsets.shape == (count + 1,) and run.offsets[0] == 0 and ragged.lengths(run.offsets).min() >= 0
         if rising and run.values.shape == run.slots.shape == (run.offsets[-1],):
+            # The walk doubles the time, and the tests have made it for the built-in fields.
+            if not is_built_in(field) and (i := kernels.ungrammatical(*run[1:], part.rules, *part.walk)) >= 0:
+                raise source.error(i, f"{type(field).__name__}.write gave slots that its slots() do not allow.")
             return run
     wanted = f"a Run with {count + 1} offsets" if part.walk else f"an array of shape ({count}, {len(part.slots)})"
     raise ValueError(
@@ -109,10 +110,7 @@ def _written(part: _Part, source: Source) -> Any:
     )
 
 
-def _fault(part: _Part, values: Any, outcome: int, source: Source) -> ValueError:
-    if outcome < 0:
-        return source.error(-1 - outcome, f"{type(part.field).__name__}.write gave slots that slots() does not allow.")
-    at = outcome - kernels.FAULT
+def _fault(part: _Part, values: Any, at: int, source: Source) -> ValueError:
     if part.walk:
         number, slot, value = np.searchsorted(values.offsets, at, "right") - 1, values.slots[at], values.values[at]
     else:

@@ -22,8 +22,7 @@ from ._table import NO_WAY, kind_of
 MODE, FIRST, COUNT, PERIOD, KIND, IS_SIZE, FAR = range(7)
 ALONG_X, ALONG_Y, DIAGONAL, ANGLE, NUMBER, CONSTANT = range(6)
 
-# What writing returns. From FAULT on, it is FAULT plus the place of a value that cannot be written.
-SOUND, OUTSIDE, FAULT = range(3)
+WRITTEN = -1  # what writing returns, unless it is the place of a value that cannot be written
 
 
 def rules_for(slots: Sequence[Slot], book: Codebook) -> Floats:
@@ -45,11 +44,23 @@ def _side(sizes: Floats, row: int, mode: int) -> Any:
 
 
 @light_kernel
-def _bin(value: float, side: float, last: int, steps: Any, arithmetic: int, floor: bool) -> int:
-    """Of a value from 0 to `side`."""
+def _bins(values: Floats, sides: Floats, ids: Ints, rule: tuple[int, int, Any, int, bool]) -> int:
+    """Put the id of each value on its side in `ids`, and count those beyond it. With no branch, it is vectorized."""
+    first, last, steps, arithmetic, floor = rule
     real = type(steps)
-    place = scaled(real(value), real(side), steps, arithmetic)
-    return min(int(np.floor(place) if floor else np.rint(place)), last)
+    beyond = 0
+    for at in range(len(values)):
+        value = min(values[at], sides[at]) if values[at] > 0 else 0.0
+        beyond += value != values[at]
+        place = scaled(real(value), real(sides[at]), steps, arithmetic)
+        ids[at] = min(int(np.floor(place) if floor else np.rint(place)), last) + first
+    return beyond
+
+
+@light_kernel
+def _hopeless(value: float, is_size: Any) -> bool:
+    """Of a value beyond its side: whether clipping cannot mend it."""
+    return not math.isfinite(value) or (value < 0 and is_size != 0)
 
 
 @light_kernel
@@ -72,42 +83,40 @@ def _value(number: int, mode: int, side: float, count: int, period: float, steps
 
 @light_kernel
 def write_columns(
-    values: Floats,
-    rules: Floats,
-    rows: Ints,
-    sizes: Floats,
-    ids: Ints,
-    cursors: Ints,
-    outside: Bools,
-    steps: Any,
-    arithmetic: int,
-    floor: bool,
+    values: Floats, rules: Floats, rows: Ints, sizes: Floats, ids: Ints, cursors: Ints, outside: Bools, rule: Any
 ) -> int:
     """`values` are (objects, slots). Objects with a value beyond the image are marked in `outside`."""
-    outcome, width = SOUND, len(rules)
+    count, width = values.shape
+    flat, whole_record = values.ravel(), values.size == len(ids)
+    own = ids if whole_record else np.empty(values.size, np.int64)
+    sides, ready = np.empty(values.size), 0  # the pattern of an image's sides serves the next one of its size
+    for row in range(len(sizes) if rules[:, MODE].min() <= DIAGONAL else 0):
+        start, length = rows[row] * width, (rows[row + 1] - rows[row]) * width
+        if length > ready or sizes[row, 0] != sizes[row - 1, 0] or sizes[row, 1] != sizes[row - 1, 1]:
+            for j in range(width):
+                sides[j:length:width] = _side(sizes, row, int(rules[j, MODE]))
+            ready = length
+        if _bins(flat[start : start + length], sides, own[start : start + length], rule):
+            for at in range(length):
+                value, j = flat[start + at], at % width
+                if not 0 <= value <= sides[at] and rules[j, MODE] <= DIAGONAL:
+                    if _hopeless(value, rules[j, IS_SIZE]):
+                        return start + at
+                    outside[(start + at) // width] = True
     for j in range(width):
-        mode, first, count = int(rules[j, MODE]), int(rules[j, FIRST]), int(rules[j, COUNT])
-        far, place = rules[j, FAR] != 0, np.uint64(j)  # unsigned: no check for a negative index
-        for row in range(len(sizes)):
-            side = _side(sizes, row, mode)
-            for i in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
-                value = values[i, place]
-                if mode > DIAGONAL:
-                    number = _number(value, mode, count, rules[j, PERIOD])
-                elif far and value < values[i, j - 2]:
-                    number = -1
-                elif 0 <= value <= side:
-                    number = _bin(value, side, count - 1, steps, arithmetic, floor)
-                elif math.isfinite(value) and (value > 0 or not rules[j, IS_SIZE]):
-                    number = _bin(side if value > 0 else 0.0, side, count - 1, steps, arithmetic, floor)
-                    outside[i], outcome = True, OUTSIDE
-                else:
-                    number = -1
-                if number < 0:
-                    return FAULT + int(np.int64(i)) * width + j
-                ids[np.uint64(cursors[i]) + place] = first + number
-    cursors += width
-    return outcome
+        mode, first, ids_count = int(rules[j, MODE]), int(rules[j, FIRST]), int(rules[j, COUNT])
+        for i in range(count if rules[j, FAR] else 0):
+            if values[i, j] < values[i, j - 2]:
+                return i * width + j
+        for i in range(count if mode > DIAGONAL else 0):
+            number = _number(values[i, j], mode, ids_count, rules[j, PERIOD])
+            if number < 0:
+                return i * width + j
+            own[i * width + j] = first + number
+        for i in range(0 if whole_record else count):
+            ids[np.uint64(cursors[i])] = own[np.uint64(i * width + j)]  # unsigned: no check for a negative index
+            cursors[i] += 1
+    return WRITTEN
 
 
 @light_kernel
@@ -121,43 +130,50 @@ def write_runs(
     ids: Ints,
     cursors: Ints,
     outside: Bools,
-    steps: Any,
-    arithmetic: int,
-    floor: bool,
-    step: Ints,
-    places: Ints,
-    entry: int,
+    rule: Any,
 ) -> int:
-    """As `write_columns`, for flat values. A negative result is -1 less an object whose slots break the grammar."""
-    outcome, field, whole = SOUND, places[step[entry].max(), 0], rules.astype(np.int64)
+    """As `write_columns`, for flat values whose slots follow the grammar."""
+    whole, of_slots, sides = rules.astype(np.int64), np.empty(len(rules)), np.empty(np.diff(offsets).max())
+    special = (whole[:, MODE] > DIAGONAL) | (whole[:, FAR] != 0)
     for row in range(len(sizes)):
-        sides = (sizes[row, 0], sizes[row, 1], _side(sizes, row, DIAGONAL))
+        for j in range(len(rules)):
+            of_slots[j] = _side(sizes, row, whole[j, MODE])
         for i in range(rows[row], rows[row + 1]):
-            state, shift = entry, cursors[i] - offsets[i]
-            for at in range(offsets[i], offsets[i + 1]):
-                value, j = values[np.uint64(at)], np.uint64(slots[np.uint64(at)])
-                state = step[np.uint64(state), np.uint64(whole[j, KIND])] if j < len(rules) else NO_WAY
-                if state == NO_WAY or places[np.uint64(state), 1] != slots[np.uint64(at)]:
-                    return -1 - i
-                mode, count = whole[j, MODE], whole[j, COUNT]
-                if mode > DIAGONAL:
-                    number = _number(value, mode, count, rules[j, PERIOD])
-                elif whole[j, FAR] and value < values[at - 2]:
-                    number = -1
-                elif 0 <= value <= sides[mode]:
-                    number = _bin(value, sides[mode], count - 1, steps, arithmetic, floor)
-                elif math.isfinite(value) and (value > 0 or not whole[j, IS_SIZE]):
-                    number = _bin(sides[mode] if value > 0 else 0.0, sides[mode], count - 1, steps, arithmetic, floor)
-                    outside[i], outcome = True, OUTSIDE
+            own, places = values[offsets[i] : offsets[i + 1]], slots[offsets[i] : offsets[i + 1]]
+            out = ids[cursors[i] : cursors[i] + len(own)]
+            for at in range(len(own)):
+                sides[at] = of_slots[np.uint64(places[at])]
+            beyond = _bins(own, sides, out, rule)
+            for at in range(len(own)):
+                k = np.uint64(places[at])
+                if not beyond and not special[k]:
+                    continue
+                if whole[k, MODE] > DIAGONAL:
+                    out[at] = whole[k, FIRST] + _number(own[at], whole[k, MODE], whole[k, COUNT], rules[k, PERIOD])
+                    sound = out[at] >= whole[k, FIRST]
                 else:
-                    number = -1
-                if number < 0:
-                    return FAULT + at
-                ids[np.uint64(at + shift)] = whole[j, FIRST] + number
-            if places[state, 0] != field or not places[state, 2]:
-                return -1 - i
-            cursors[i] = offsets[i + 1] + shift
-    return outcome
+                    inside = 0 <= own[at] <= sides[at]
+                    outside[i] |= not inside
+                    sound = inside or not _hopeless(own[at], whole[k, IS_SIZE])
+                if not sound or (whole[k, FAR] != 0 and own[at] < own[at - 2]):
+                    return int(offsets[i] + at)
+            cursors[i] += len(own)
+    return WRITTEN
+
+
+@light_kernel
+def ungrammatical(slots: Ints, offsets: Ints, rules: Floats, step: Ints, places: Ints, entry: int) -> int:
+    """The first object of a run whose slots break the grammar, or -1."""
+    field = places[step[entry].max(), 0]
+    for i in range(len(offsets) - 1):
+        state = entry
+        for j in slots[offsets[i] : offsets[i + 1]]:
+            state = step[state, int(rules[j, KIND])] if 0 <= j < len(rules) else NO_WAY
+            if state == NO_WAY or places[state, 0] != field or places[state, 1] != j:
+                return i
+        if places[state, 0] != field or not places[state, 2]:
+            return i
+    return -1
 
 
 @light_kernel

@@ -1,7 +1,7 @@
 """Objects to ids: write the records, order them, drop what does not fit, frame the rest."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +29,9 @@ _NO_INTS = np.zeros(0, np.int64)
 _GROUP = 2**17
 
 
-class Rows(NamedTuple):
-    """Encoded images, end to end, with no padding."""
-
-    ids: Ints
-    index: Ints  # type: ignore[assignment]
-    stats: Ints  # (4, rows): tokens, objects kept, dropped, clipped
+# Encoded images, end to end, with no padding: their ids, the object that fills each record, and (4, rows) counts of
+# tokens, and of objects kept, dropped and clipped.
+Rows = tuple[Ints, Ints, Ints]
 
 
 def encode_rows(plan: Plan, images: Iterable[Objects] | Source, seeds: Any, given: Mapping[str, Any]) -> Rows:
@@ -51,7 +48,8 @@ def encode_rows(plan: Plan, images: Iterable[Objects] | Source, seeds: Any, give
         _encode(plan, part, seeds[part._first :][: len(part._sizes)], options)
         for part in source.groups(plan.columns, _GROUP)
     ]
-    return Rows(*(np.concatenate(parts, axis=-1) for parts in zip(*groups, strict=True)))
+    ids, index, stats = (np.concatenate(parts, axis=-1) for parts in zip(*groups, strict=True))
+    return ids, index, stats
 
 
 def _encode(plan: Plan, source: Source, seeds: Seeds, options: Mapping[str, Any]) -> Rows:
@@ -86,7 +84,7 @@ def _encode(plan: Plan, source: Source, seeds: Seeds, options: Mapping[str, Any]
         raise source.error(source._rows[stats[1].argmax()] + 1, f"this tokenizer takes one object a sequence. {remedy}")
     if len(ids) > MAX_LENGTH:
         _check_length(stats[0])
-    return Rows(ids, index, stats)
+    return ids, index, stats
 
 
 def _check_length(lengths: Ints) -> None:

@@ -45,7 +45,8 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     """With the defaults filled in: the first choice, or no limit."""
     for name, value in options.items():
         if name in _CHOICES:
-            one_of(name, value, _CHOICES[name])
+            if type(value) is not str or value not in _CHOICES[name]:
+                one_of(name, value, _CHOICES[name])
         elif name not in _LEAST:
             raise TypeError(f"Got an unexpected keyword argument {name!r}. Encoding takes: {', '.join(_DEFAULTS)}.")
         elif value is not None:

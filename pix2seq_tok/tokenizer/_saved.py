@@ -9,7 +9,7 @@ import msgspec
 from .._base.files import PathLike
 from .._base.text_codec import TextCodec
 from ..fields import Field
-from ..fields._field import field_from, field_type
+from ..fields._field import field_from, field_type, is_built_in
 from ..grammar._quantizer import Quantizer
 from ..grammar._slots import described
 from ..grammar._vocab import Vocab
@@ -84,9 +84,7 @@ def _written(field: Field) -> dict[str, Any]:
     written: dict[str, Any] = _plain(field)
     field_type(written["field"])  # a tag that two classes have could not be loaded
     # A user's class may change between saving and loading, and its slots would show that.
-    return (
-        written if type(field).__module__.startswith("pix2seq_tok.") else written | {"slots": described(field.slots())}
-    )
+    return written if is_built_in(field) else written | {"slots": described(field.slots())}
 
 
 def _field(written: dict[str, Any], place: str) -> Field:

@@ -114,8 +114,10 @@ class Tokenizer:
         the last ones ("head") or any ("random"). `winding` and `first_vertex` rewrite each polygon ring, and
         `max_vertices` simplifies each object to that many. Every "random" needs `seed`.
         """
-        ids, index, stats = encode_rows(self._plan, Source([objects], None), None if seed is None else [seed], options)
-        return Encoded(ids, np.ones(len(ids), bool), stats.item(2), stats.item(3), index, stats[1])
+        ids, index, stats = encode_rows(self._plan, Source(objects, None), None if seed is None else [seed], options)
+        mask = np.empty(len(ids), bool)
+        mask.fill(True)  # a third of the time of np.ones
+        return Encoded(ids, mask, stats.item(2), stats.item(3), index, stats[1])
 
     @spelt_out(BatchOptions)
     def encode_batch(
