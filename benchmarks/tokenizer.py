@@ -87,7 +87,10 @@ def from_arrays(arrays: list[Any]) -> None:
         lambda: POINTS.encode(p2s.Objects(points=one, width=SIZE, height=SIZE), order="random", seed=1),
         lambda: PEER(one.copy()),
     )
-    coco, tok = readers.read(shared("data/coco_merged")), p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=BINS, num_classes=80)
+    coco, tok = (
+        readers.read(shared("data/coco_merged")),
+        p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=BINS, num_classes=80),
+    )
     corners, row_seeds = [pairs(objects, "boxes") for objects in coco], np.arange(len(coco))
     compare(
         "encode_batch(annotations), COCO boxes",
@@ -103,7 +106,9 @@ def start_up() -> None:
     def seconds(code: str) -> float:
         with tempfile.TemporaryDirectory() as empty:
             start = time.perf_counter()
-            subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"NUMBA_CACHE_DIR": empty}, check=True)
+            subprocess.run(
+                [sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"NUMBA_CACHE_DIR": empty}, check=True
+            )
             return time.perf_counter() - start
 
     own, peer = (min(seconds(code) for _ in range(3)) for code in (example, "import torch"))

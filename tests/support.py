@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pix2seq_tok import Box, Keypoints, Label, Marker, Objects, Point, Polygon, Tokenizer
+from pix2seq_tok import Box, Keypoints, Label, Marker, Objects, Point, Polygon, Tokenizer, columns
 
 ROOT = Path(__file__).parents[1]
 
@@ -63,3 +63,23 @@ def load_module(path):
     finally:
         sys.path.pop(0)
     return module
+
+
+def every_column(seed, count=None):
+    """As `random_objects`, with rotated boxes, lines, outlines with holes, and two further columns."""
+    objects, rng = random_objects(seed, count), np.random.default_rng([seed, 1])
+    count, size = len(objects), np.array([objects.width, objects.height])
+    centres, reach = rng.uniform(0.3, 0.7, (count, 2)) * size, size.min() * 0.25
+
+    def star(centre, least, most):
+        angles = np.linspace(0, 2 * np.pi, rng.integers(5, 9), endpoint=False)
+        return centre + rng.uniform(least, most, (len(angles), 1)) * reach * np.c_[np.cos(angles), np.sin(angles)]
+
+    return objects.replace(
+        rotated_boxes=np.c_[centres, rng.uniform(0.2, 1.5, (count, 2)) * reach, rng.uniform(-7, 7, count)],
+        polylines=[rng.uniform(0, 1, (rng.integers(2, 7), 2)) * size for _ in centres],
+        polygons=[[star(centre, 0.7, 1)] for centre in centres],
+        holes=[[star(centre, 0.2, 0.4)] * rng.integers(0, 2) for centre in centres],
+        colour=columns.Categories(rng.integers(0, 12, count)),
+        track_ids=columns.TrackIds(rng.integers(-1, 99, count)),
+    )
