@@ -93,7 +93,7 @@ def test_it_is_saved_with_its_slots_and_loaded(tmp_path):
     assert json.loads(saved)["version"] == 2
     for old, new, message in (
         ("acme.circle", "os.path", "no field 'os.path'"),
-        ('"size"', '"position"', "other slots"),
+        ('"cx"', '"cy"', "other slots"),
     ):
         file.write_text(saved.replace(old, new))
         with pytest.raises(ValueError, match=message):

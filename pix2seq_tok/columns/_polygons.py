@@ -94,7 +94,7 @@ class Polygons(Geometry):
         """A ring may fall into several, which keep its winding. A hole that is cut becomes part of the outline."""
         rings, seen, whole = clip(self.values, view.edges, view.corners, view.source)
         left, shares = self.wrap(rings, self.second), view.shares(seen, whole)
-        if self.second is not None and len(holed := np.flatnonzero(np.diff(self.second.object_bounds))):
+        if self.second is not None and len(holed := self._cut_with_holes(view)):
             own, places = self.take(holed), np.arange(len(self))
             shares[holed], places[holed] = Geometry.clipped(own, view).shares, len(self) + np.arange(len(holed))
             cut = self.from_shapes(shapely.intersection(own.shapes(), view.shape))._wound_like(own)
@@ -110,6 +110,12 @@ class Polygons(Geometry):
         # Outlines without area have no union.
         whole = self.join([whole, best]).take(np.arange(len(best)) + len(best) * ~whole.present())
         return whole if self.second is not None or len(whole.holes().vertices) else self.wrap(whole.values)
+
+    def _cut_with_holes(self, view: View) -> Ints:
+        """The objects that have holes and are not wholly in view."""
+        xy, offsets = self.vertices()
+        cut = np.unique(ragged.owners(offsets)[~view.follow(xy)[1]])
+        return np.asarray(cut[ragged.lengths(self.holes().object_bounds)[cut] > 0])
 
     def _wound_like(self, other: "Polygons") -> "Polygons":
         def wound(ours: Rings, theirs: Rings) -> Rings:

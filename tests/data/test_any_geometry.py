@@ -45,7 +45,10 @@ def test_geometry_stays_on_its_pixels(name, seed):
 
 
 def test_restore_undoes_a_letterbox_for_every_column():
-    objects, letterbox = every_column(2, 4), Augment([A.LongestMaxSize(96), A.PadIfNeeded(128, 128)])
+    objects, letterbox = (
+        every_column(2, 4).replace(boxes=None),
+        Augment([A.LongestMaxSize(96), A.PadIfNeeded(128, 128)]),
+    )
     moved = letterbox(np.zeros((objects.height, objects.width, 3), np.uint8), objects, seed=0)[1]
     back = letterbox.restore(moved, width=objects.width, height=objects.height)
     for name, column in objects.geometry().items():

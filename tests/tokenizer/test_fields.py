@@ -62,7 +62,7 @@ def test_the_ids_of_the_new_fields():
 def test_a_rectangle_has_one_spelling(angle_bins, sides):
     tok = Tokenizer([RotatedBox(angle_bins)], bins=101)
     for angle in np.radians(np.arange(-90, 90, 1.5)):
-        boxes = [[40, 30, *sides[:: (-1) ** turns], angle + turns * np.pi / 2] for turns in range(-2, 4)]
+        boxes = [[40, 30, *sides[:: 1 - turns % 2 * 2], angle + turns * np.pi / 2] for turns in range(-2, 4)]
         records = tok.encode(Objects(rotated_boxes=boxes, **SIZE)).ids[1:-1].reshape(-1, 5)
         assert len(np.unique(records, axis=0)) == 1, np.degrees(angle)
         back = tok.decode([*records[0], tok.eos_id], **SIZE).column("rotated_boxes")
