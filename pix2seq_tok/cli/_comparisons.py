@@ -65,6 +65,8 @@ def predicted(path: Path, annotations: Annotations, min_score: float) -> Iterato
         with naming(f"{path}, image {annotations.image_ids[row]}"):
             objects = as_objects(by_row[row], truth, held(by_row[row], truth))
         shown = objects if objects.scores is None else objects[objects.scores >= min_score]
+        if shown.scores is not None and (shown.scores == 1).all():  # as results without scores are written
+            shown = shown.replace(scores=None)
         title = f"predicted: {len(shown)} of {len(objects)} score {min_score:g} or more"
         panels = {"truth": _like(truth, objects), title: shown}
         yield Comparison(annotations.image_ids[row], backdrop(annotations, row), panels)

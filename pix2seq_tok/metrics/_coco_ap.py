@@ -3,14 +3,15 @@
 import contextlib
 import io
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .._base.checks import whole
+from .._base.checks import Floats, whole
 from ._coco_truth import Group, Truth
 from ._match import rates
-from ._pairing import Candidates, one_to_one
+from ._pairing import Candidates, one_to_one, separated
 from ._records import Record, records
 
 __all__ = ["Record", "Scoring", "records"]
@@ -18,6 +19,8 @@ __all__ = ["Record", "Scoring", "records"]
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _SIZES = ("ap", "ap_small", "ap_medium", "ap_large")  # in the order of pycocotools' ranges of area
 _CHUNK = 256  # results whose overlaps are in memory at one time
+_PART = 32  # objects: fewer cost more in calls than they save in pairs
+_NO_PAIRS = Candidates(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
 class Scoring:
@@ -27,14 +30,21 @@ class Scoring:
         self.truth, usual = truth, 20 if truth.task == "keypoints" else 100
         self.limit = usual if max_objects is None else whole("max_objects", max_objects, 1)
         grouped = defaultdict(list)
-        for result in sorted(results, key=lambda result: -result.get("score", 1.0)):
-            grouped[result["image_id"], result["category_id"]].append(result)
+        ids = [(isinstance(image_id, str), image_id) for image_id in truth.image_ids]
+        # pycocotools breaks ties of score by image id, and then by the order given.
+        for rank, result in enumerate(sorted(results, key=lambda r: (-r.get("score", 1.0), ids[r["image_id"]]))):
+            grouped[result["image_id"], result["category_id"]].append({**result, "rank": rank})
         self.groups = {group: truth.prepared(found) for group, found in grouped.items()}
-        self._tables = {
-            group: truth.overlaps(found[: self.limit], truth.groups[group])
-            for group, found in self.groups.items()
-            if group in truth.groups
-        }
+        self._pairs = {group: self._candidates(group) for group in self.groups}
+
+    def _candidates(self, group: Group) -> Candidates:
+        truths, found = self.truth.groups.get(group, []), self.groups[group]
+        parts = []
+        for start in range(0, len(found), _CHUNK):
+            table = self.truth.overlaps(found[start : start + _CHUNK], truths) if truths else np.zeros((0, 0))
+            rows, columns = np.nonzero(table >= _THRESHOLDS[0] - 1e-6)
+            parts.append(Candidates(columns, rows + start, table[rows, columns]))
+        return Candidates.join(parts)
 
     def remark(self) -> str | None:
         """What to say where the limit leaves objects out. "{option}" stands for the way to raise it."""
@@ -51,16 +61,21 @@ class Scoring:
         """AP as COCO reports it. A figure is None where the truth has no object of that size."""
         from pycocotools.cocoeval import COCOeval
 
-        # pycocotools breaks ties of score by image id, so each image goes in under the rank of its own.
-        ids = self.truth.image_ids
-        rows = sorted(range(len(ids)), key=lambda row: (isinstance(ids[row], str), ids[row]))
-        # It overwrites `ignore`, but also ignores an object whose area is in no range.
-        truths = [{**r, "area": -1} if r["optional"] else r for listed in self.truth.groups.values() for r in listed]
-        found = [result for listed in self.groups.values() for result in listed]
+        truths: list[Record] = []
+        found: list[Record] = []
+        tables: dict[Group, Floats] = {}
+        images: dict[tuple[int, int], int] = {}
+        for row, label in {*self.truth.groups, *self.groups}:
+            for number, (ours, theirs, table) in enumerate(self._parts((row, label))):
+                image = images.setdefault((row, number), len(images))
+                tables[image, label] = table
+                # pycocotools overwrites `ignore`, but also ignores an object whose area is in no range.
+                truths += [{**r, "image_id": image, "area": -1 if r["optional"] else r["area"]} for r in ours]
+                found += [{**result, "image_id": image, "score": -result["rank"]} for result in theirs]
         with contextlib.redirect_stdout(io.StringIO()):
-            evaluation = COCOeval(_index(truths, rows), _index(found, rows), "bbox")
+            evaluation = COCOeval(_index(truths, len(images)), _index(found, len(images)), "bbox")
             evaluation.params.maxDets = [self.limit]
-            evaluation.computeIoU = lambda rank, label: self._tables.get((rows[rank], label), [])
+            evaluation.computeIoU = lambda image, label: tables.get((image, label), [])
             evaluation.evaluate()
             evaluation.accumulate()
         precision = evaluation.eval["precision"]  # threshold, recall, class, size, limit
@@ -71,16 +86,30 @@ class Scoring:
         figures = {name: float(part[part >= 0].mean()) if (part >= 0).any() else None for name, part in parts.items()}
         return {"ap": None} | figures
 
+    def _parts(self, group: Group) -> Iterator[tuple[list[Record], list[Record], Floats]]:
+        """True records, results within the limit, and their overlaps, in parts that no pair joins.
+
+        pycocotools tries every pair of an image in Python, so each part goes in as an image of its own.
+        """
+        truths, found = self.truth.groups.get(group, []), self.groups.get(group, [])[: self.limit]
+        pairs = self._pairs.get(group, _NO_PAIRS)
+        pairs = pairs.only(pairs.found < self.limit)
+        for ours, theirs, own in separated(pairs, len(truths), len(found), _PART):
+            table = np.zeros((len(theirs), len(ours)))
+            table[theirs.searchsorted(own.found), ours.searchsorted(own.true)] = own.overlaps
+            yield [truths[i] for i in ours], [found[i] for i in theirs], table
+
     def f1(self, min_score: float) -> dict[str, float]:
         """Pooled over images and classes, with no limit. What only an optional object matches is not counted."""
         wanted = sum(not record["optional"] for listed in self.truth.groups.values() for record in listed)
         pairs, given = np.zeros((2, len(_THRESHOLDS)), int)
-        for group, listed in self.groups.items():
-            found = [result for result in listed if result["score"] >= min_score]
-            given += len(found)
-            if not found or group not in self._tables:
+        for group, found in self.groups.items():
+            count = sum(result["score"] >= min_score for result in found)  # they are in the order of their scores
+            given += count
+            if not len((allowed := self._pairs[group].only(self._pairs[group].found < count)).true):
                 continue
-            needed, optional = self._candidates(group, found)
+            excused = np.array([record["optional"] for record in self.truth.groups[group]])[allowed.true]
+            needed, optional = allowed.only(~excused), allowed.only(excused)
             for i, least in enumerate(_THRESHOLDS):
                 partners = one_to_one(needed.reaching(least))
                 pairs[i] += len(partners)
@@ -89,32 +118,15 @@ class Scoring:
         mean = float(np.mean([f1 for _, _, f1 in figures]))
         return dict(zip(("precision50", "recall50", "f1_50"), figures[0], strict=True)) | {"f1": mean}
 
-    def _candidates(self, group: Group, found: list[Record]) -> tuple[Candidates, Candidates]:
-        """The pairs with an object that must be found, and those with an optional one."""
-        truths, parts = self.truth.groups[group], []
-        for start in range(0, len(found), _CHUNK):
-            known = len(found) <= min(self.limit, _CHUNK)
-            table = (
-                self._tables[group][: len(found)]
-                if known
-                else self.truth.overlaps(found[start : start + _CHUNK], truths)
-            )
-            rows, columns = table.nonzero()
-            parts.append(Candidates(columns, rows + start, table[rows, columns]).reaching(_THRESHOLDS[0]))
-        pairs = Candidates.join(parts)
-        optional = np.array([record["optional"] for record in truths])[pairs.true]
-        return pairs.only(~optional), pairs.only(optional)
 
-
-def _index(listed: list[Record], rows: list[int]) -> Any:
+def _index(listed: list[Record], images: int) -> Any:
     from pycocotools.coco import COCO
 
-    ranks = np.argsort(rows).tolist()
     index = COCO()
     index.dataset = {
-        "images": [{"id": rank} for rank in ranks],
+        "images": [{"id": i} for i in range(images)],
         "categories": [{"id": label} for label in sorted({record["category_id"] for record in listed})],
-        "annotations": [{**r, "id": i, "image_id": ranks[r["image_id"]]} for i, r in enumerate(listed, 1)],
+        "annotations": [{**r, "id": i} for i, r in enumerate(listed, 1)],
     }
     index.createIndex()
     return index

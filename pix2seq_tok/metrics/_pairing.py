@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
     found: Ints
     overlaps: Floats
 
-    def only(self, kept: Bools) -> "Candidates":
+    def only(self, kept: Bools | Ints) -> "Candidates":
         return Candidates(self.true[kept], self.found[kept], self.overlaps[kept])
 
     def reaching(self, least: float) -> "Candidates":
@@ -84,6 +84,31 @@ def touching(ours: Floats, theirs: Floats, kinds: tuple[Ints, Ints]) -> tuple[In
 
 def grown(boxes: Floats, margins: Any) -> Floats:
     return np.asarray(boxes + np.multiply.outer(margins, [-1, -1, 1, 1]))
+
+
+def separated(pairs: Candidates, ours: int, theirs: int, size: int) -> Iterator[tuple[Ints, Ints, Candidates]]:
+    """So many true and found objects, with their pairs, in parts of about `size` objects that no pair joins."""
+    if ours + theirs <= size:
+        yield np.arange(ours), np.arange(theirs), pairs
+        return
+    leaders = list(range(ours + theirs))
+
+    def leader(one: int) -> int:
+        while leaders[one] != one:
+            leaders[one] = leaders[leaders[one]]
+            one = leaders[one]
+        return one
+
+    for one, other in zip(pairs.true.tolist(), pairs.found.tolist(), strict=True):
+        leaders[leader(ours + other)] = leader(one)
+    joined = np.array([leader(one) for one in range(ours + theirs)])
+    parts = np.unique(np.sort(joined).searchsorted(joined) // size, return_inverse=True)[1]
+
+    def members(own: Ints) -> list[Ints]:
+        return np.split(own.argsort(kind="stable"), np.bincount(own, minlength=parts.max() + 1).cumsum()[:-1])
+
+    for true, found, chosen in zip(*map(members, (parts[:ours], parts[ours:], parts[pairs.true])), strict=True):
+        yield true, found, pairs.only(chosen)
 
 
 def one_to_one(candidates: Candidates, scores: Floats | None = None) -> dict[int, int]:

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 import torch
 from pycocotools import mask
 from pycocotools.coco import COCO
@@ -80,6 +81,18 @@ def test_every_ap_is_that_of_pycocotools(shared, file, task, kind):
     scores = coco.evaluate(truth, results, task=task)
     assert 0.1 < scores["ap"] < 0.9
     assert [scores[key] for key in AP] == pytest.approx(pycocotools_ap(shared / "data" / file, results, kind))
+
+
+def test_crowded_images_score_as_in_pycocotools(tmp_path):
+    rng = np.random.default_rng(2)
+    boxes = rng.uniform([0, 0, 25, 25], [90, 60, 40, 40], (70, 4)).round().tolist()
+    listed = [{"bbox": box, "area": box[2] * box[3], "iscrowd": int(i == 9)} for i, box in enumerate(boxes)]
+    truth = written(tmp_path, *listed)
+    moved = np.array(boxes)[rng.integers(0, 70, 110)] + rng.integers(-3, 4, (110, 4))
+    results = [result(bbox=box, score=int(rng.integers(4))) for box in moved.tolist()]
+    with pytest.warns(UserWarning, match="max_objects=110"):
+        scores = coco.evaluate(truth, results)
+    assert [scores[key] for key in AP] == pytest.approx(pycocotools_ap(tmp_path / "truth.json", results, "bbox"))
 
 
 @pytest.mark.parametrize("task", ["boxes", "polygons"])
@@ -225,6 +238,24 @@ def test_points_get_f1_and_no_ap():
     truth = dataset(Objects(polygons=[[[(0, 0), (60, 0), (0, 60)]], [rectangle(80, 0, 9, 9)]], **SIZE))
     scores = coco.evaluate(truth, through_a_file([Objects(points=[(50, 50), (85, 5)], **SIZE)], truth))
     assert (scores["task"], scores["ap"], scores["f1"]) == ("points", None, 0.5)
+
+
+class Discs(columns.Geometry):
+    shape = (3,)
+
+    def moved(self, matrix):
+        return self.wrap(np.c_[columns.moved_points(self.values[:, :2], matrix), self.values[:, 2] * matrix[0, 0]])
+
+    def shapes(self):
+        return shapely.buffer(shapely.points(self.values[:, :2]), self.values[:, 2])
+
+
+def test_a_geometry_of_ones_own():
+    truth = dataset(Objects(discs=Discs([(40, 40, 20), (90, 40, 9)]), **SIZE), Objects(**SIZE))
+    found = Objects(discs=Discs([(40, 40, 17), (90, 40, 5)]), **SIZE)
+    assert metrics.match(truth[0], found).overlaps == pytest.approx([0.85**2])
+    scores = coco.evaluate(truth, through_a_file([found, Objects(**SIZE)], truth))
+    assert [scores[key] for key in ("task", "ap50", "ap75", "f1")] == ["discs", pytest.approx(51 / 101), 0, 0.25]
 
 
 def test_further_columns_are_written():
