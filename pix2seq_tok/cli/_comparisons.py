@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.images import Image, read_image
+from ..columns import Polygons
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
 from ..draw._pictures import backdrop, blank, viewable
@@ -17,6 +18,7 @@ from ..metrics._records import as_objects, held
 from ..metrics._round_trip import Bench
 from ..readers._files import naming
 from ..readers._finder import ImageFinder
+from ..readers._masks import decoded as traced
 from ..tokenizer._tasks import fitted
 from ..tokenizer._tokenizer import Tokenizer
 from ._outputs import Outputs
@@ -47,7 +49,9 @@ def decoded(outputs: Outputs, annotations: Annotations, folder: Path) -> Iterato
         objects = Objects.concat([output.objects for output in lines])
         panels = {f"decoded (objects: {len(objects)}, faults: {len(objects.problems)})": objects}
         if row is not None:
-            yield Comparison(image_id, backdrop(annotations, row), {"truth": _like(annotations[row], objects)} | panels)
+            yield Comparison(
+                image_id, backdrop(annotations, row), {"truth": _truth(annotations, row, objects)} | panels
+            )
         elif name and (found := finder.find(name)):
             yield Comparison(image_id, viewable(read_image(Path(found))), panels)
         else:
@@ -68,7 +72,7 @@ def predicted(path: Path, annotations: Annotations, min_score: float) -> Iterato
         if shown.scores is not None and (shown.scores == 1).all():  # as results without scores are written
             shown = shown.replace(scores=None)
         title = f"predicted: {len(shown)} of {len(objects)} score {min_score:g} or more"
-        panels = {"truth": _like(truth, objects), title: shown}
+        panels = {"truth": _truth(annotations, row, objects), title: shown}
         yield Comparison(annotations.image_ids[row], backdrop(annotations, row), panels)
 
 
@@ -97,6 +101,17 @@ class _OrBlank(Annotations):
         except FileNotFoundError:
             width, height = np.rint(self._sizes[index]).astype(int)
             return np.full((height, width, 3), 48, np.uint8)
+
+
+def _truth(annotations: Annotations, row: int, other: Objects) -> Objects:
+    """Beside polygons, run-length masks are drawn as their outlines."""
+    truth = annotations[row]
+    if other.polygons is not None and annotations._masks and len(truth):
+        own = truth.column("polygons").shapes() if truth.polygons is not None else [None] * len(truth)
+        masks = annotations._masks[annotations._rows[row] : annotations._rows[row + 1]]
+        shapes = [traced(mask) if mask else shape for mask, shape in zip(masks, own, strict=True)]
+        truth = truth.replace(polygons=Polygons.from_shapes(np.array(shapes)))
+    return _like(truth, other)
 
 
 def _like(objects: Objects, other: Objects) -> Objects:

@@ -38,14 +38,15 @@ def roundtrip(
     if html:
         from ..metrics._report import write_page  # first, so that a missing package is told before the long work
     tolerances = read_sigmas(sigmas)
-    annotations = options.load_dataset(path, split, images)
+    spec = options.load_format(format_name) if format_name else None
+    needed = task or (spec.shapes[0] if spec else None)
+    annotations = options.load_dataset(path, split, images, needed, tokenizer)
     if html:
         options.refuse_overwriting(html, annotations, path, tokenizer, options.format_file(format_name))
-    if format_name:
+    if spec:
         options.refuse_with(
             "with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap, sigmas=sigmas
         )
-        spec = options.load_format(format_name)
         chosen = _datasets.task_for(spec, annotations, task)
         with progress("Measuring"):
             resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)

@@ -36,7 +36,7 @@ def show(
     from ..draw._pictures import legible, sheet
     from . import _comparisons
 
-    annotations, outputs = options.load_dataset(path, split, images), None
+    annotations, outputs = options.load_dataset(path, split, images, task, tokenizer), None
     if tokens:
         options.refuse_with("with --tokens", task=task, bins=bins, predictions=predictions, config=config)
         outputs = Outputs(tokens, tokenizer, annotations if path else None, "skip", Resizing())

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from .._base.checks import Floats, Ints
+from .._base.checks import Bools, Floats, Ints
 from ..columns import Boxes, Column, Geometry, Keypoints, Points, Polygons
 from ..columns._objects import Objects
 from ._pairing import FEW_PAIRS, Candidates, classes, grown, touching
@@ -60,11 +60,17 @@ def overlaps(ours: Geometry, theirs: Any, leeway: Leeway) -> Floats:
     if isinstance(ours, Points):
         return np.asarray(1 - np.hypot(*(ours.values - theirs.values).T) / _reach(ours, leeway))
     result = ours.overlaps(theirs)
-    if len(thin := np.flatnonzero((result == 0) & (ours.areas() == 0))):
+    apart = np.flatnonzero(result == 0)
+    if len(thin := apart[_thin(ours.take(apart))]):
         a, b = (shapely.buffer(side.take(thin).shapes(), _reach(ours, leeway)[thin]) for side in (ours, theirs))
         shared = shapely.area(shapely.intersection(a, b))
         result[thin] = shared / np.maximum(shapely.area(a) + shapely.area(b) - shared, _THIN)
     return result
+
+
+def _thin(column: Geometry) -> Bools:
+    """Which entries cover nothing. `areas` does not tell: a line's is that of its box."""
+    return np.asarray(shapely.area(column.shapes()) == 0)
 
 
 def _reach(ours: Geometry, leeway: Leeway) -> Floats:
@@ -77,7 +83,7 @@ def _margins(ours: Geometry, leeway: Leeway, least: float) -> Floats:
     if isinstance(ours, Keypoints):
         widest = tolerances(ours.values.shape[1], leeway.sigmas).max(initial=0)
         return np.asarray(widest * np.sqrt(-8 * np.log(least) * leeway.areas))
-    return np.where(ours.areas() == 0, 2 * _reach(ours, leeway), 0.0)
+    return np.where(_thin(ours), 2 * _reach(ours, leeway), 0.0)
 
 
 def candidates(
@@ -127,7 +133,7 @@ def _lying_in(truth: Objects, points: Points, kinds: tuple[Ints, Ints]) -> Candi
 
 
 def of_boxes(ours: Floats, theirs: Floats, kinds: tuple[Ints, Ints], least: float) -> Candidates:
-    """A reward calls this for every answer, so few boxes take the fewest calls of NumPy."""
+    """As `Boxes.overlaps` on the pairs, in the fewest calls of NumPy: they are all that a few boxes cost."""
     if len(ours) * len(theirs) > FEW_PAIRS:
         true, found = touching(ours, theirs, kinds)
     else:

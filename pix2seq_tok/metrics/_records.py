@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import shapely
 
 from ..columns import Geometry, Polygons
 from ..columns._annotations import Id
@@ -67,8 +68,8 @@ def _outlines(objects: Objects) -> Polygons | None:
     if "polygons" in objects._schema:
         return objects.column("polygons")  # type: ignore[no-any-return]
     for column in objects.geometry().values():
-        if column.detail >= Geometry.detail and column.areas().any():
-            return Polygons.from_shapes(column.shapes())
+        if column.detail >= Geometry.detail and shapely.area(shapes := column.shapes()).any():
+            return Polygons.from_shapes(shapes)
     return None
 
 

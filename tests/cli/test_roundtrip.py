@@ -47,3 +47,30 @@ def test_the_page_stands_alone_and_names_stay_text(run, dataset, task):
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) > 4 and all(source.startswith("data:") for source in sources)
     assert "<script" not in page
+
+
+@pytest.mark.parametrize(
+    ("data", "task"), [("yolo_obb_dota8", "rotated_boxes"), ("labelme_examples/primitives", "polylines")]
+)
+def test_other_shapes_reach_their_ceiling_through_files(run, shared, data, task):
+    path, options = shared / "data" / data, ["--task", task, "--bins", 48]
+    [result] = json.loads(run("roundtrip", path, *options, "--json").out)["results"]
+    run("encode", path, *options, "--out", "tokens.jsonl")
+    run("decode", "tokens.jsonl", "--out", "results.json", "--results")
+    scores = json.loads(run("evaluate", path, "results.json", "--json").out)
+    assert scores["task"] == task and 0.1 < scores["ap"] == pytest.approx(result["ap"]) != 1
+    run("show", path, "--predictions", "results.json", "--count", 1, "--out", "drawn")
+
+
+def test_what_bins_cost_in_polis(run, dataset):
+    coarse, fine = json.loads(run("roundtrip", dataset, "--task", "polygons", "--bins", "32,256", "--json").out)[
+        "results"
+    ]
+    assert 0 < fine["polis"] < coarse["polis"] / 4 and coarse["c_iou"] < fine["c_iou"] < 1
+    assert re.search(
+        rf"PoLiS px +{fine['polis']:.4f}", run("roundtrip", dataset, "--task", "polygons", "--bins", 256).out
+    )
+
+
+def test_the_page_does_not_replace_an_image_of_the_dataset(run, dataset):
+    assert "is an input" in run("roundtrip", dataset, "--html", dataset.with_name("0.png"), fails=True).err

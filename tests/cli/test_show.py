@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask
 from scipy import ndimage
 
 from tests.support import ROOT
@@ -51,6 +52,23 @@ def test_each_panel_has_its_object_in_its_place(run, plain, options, panels):
     run("decode", "tokens.jsonl", "--out", "results.json", "--results")
     run("show", plain, "--out", "drawn", "--no-labels", *options.split())
     assert drawn("drawn") == expected(panels)
+
+
+def test_run_length_masks_are_drawn_on_both_sides(run, plain):
+    document = json.loads(Path(plain).read_text())
+    for annotation in document["annotations"]:
+        [coded] = mask.frPyObjects(annotation["segmentation"], 480, 640)
+        annotation["segmentation"] = coded | {"counts": coded["counts"].decode()}
+    Path(plain).write_text(json.dumps(document))
+    Path("results.json").write_text(json.dumps([a | {"bbox": None} for a in document["annotations"]]))
+    for name, options in {
+        "trip": ["--task", "polygons", "--bins", 640],
+        "found": ["--predictions", "results.json"],
+    }.items():
+        run("show", plain, "--out", name, *options)
+        assert drawn(name) == expected(2)
+    [result] = json.loads(run("roundtrip", plain, "--task", "polygons", "--bins", 2000, "--json").out)["results"]
+    assert (result["ap"], result["matched"]) == pytest.approx((1, 1))
 
 
 def test_augmented_samples_have_their_objects(run, plain):

@@ -115,6 +115,8 @@ def test_rotated_boxes_and_lines():
     quad = Objects(polygons=bar.column("rotated_boxes").corners()[:, None], **SIZE)
     assert metrics.match(bar, quad).overlaps == pytest.approx([1])
     lane, beside = (Objects(polylines=[[(0, y), (100, y)]], **SIZE) for y in (50, 53))
+    slope = Objects(polylines=[[(0, 0), (50, 60), (90, 70)]], **SIZE)
+    assert metrics.match(slope, slope.replace(polylines=[slope.polylines[0][::-1]])).overlaps == pytest.approx([1])
     assert (metrics.match(lane, beside).f1, metrics.match(lane, beside, distance=6).f1) == (0, 1)
 
 

@@ -65,7 +65,7 @@ def test_rotated_boxes_keep_to_their_bound():
 
 
 def test_lines_collapse_to_points_and_objects_without_one_are_passed_over():
-    lines = Objects(polylines=[[(0, 50), (100, 50)], [], [(11, 11), (13, 12)]], width=100, height=100)
+    lines = Objects(polylines=[[(0, 50), (100, 70)], [], [(11, 11), (13, 12)]], width=100, height=100)
     report = round_trip(Tokenizer([Polyline()], bins=11), lines)
     assert (report.objects, report.collapsed, report.max_error_px, report.worst[0]["object"]) == (2, 1, 3, 2)
     assert report.ap == pytest.approx(51 / 101)
