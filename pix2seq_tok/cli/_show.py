@@ -61,7 +61,8 @@ def show(
             names = [category.name for category in outputs.categories] if outputs else annotations.class_names
             pixels, drawn = legible(image), {}
             for title, objects in panels.items():
-                tagged = labels and (len(names) > 1 or objects.scores is not None or objects.texts is not None)
+                telling = objects._schema.keys() - objects.geometry().keys() - {"labels"}
+                tagged = labels and (len(names) > 1 or bool(telling))
                 drawn[title] = draw.objects(pixels, objects, class_names=names, labels=tagged, order=order, **style)
             name = re.sub(r"[^\w-]+", "_", str(image_id))[:60]
             guard.check(target := out / f"{written:03}_{name}.png")

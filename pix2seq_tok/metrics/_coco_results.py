@@ -8,7 +8,7 @@ import msgspec
 
 from ..columns._annotations import Annotations, plain_id
 from ..columns._store import second_name
-from ._records import KEYS, Record, kinds_for
+from ._records import Record, further
 
 
 class _Mask(msgspec.Struct):
@@ -38,8 +38,10 @@ def checked(annotations: Annotations, results: Sequence[Record]) -> list[Record]
         found: list[Record] = msgspec.to_builtins(msgspec.convert(plain, list[_Result], strict=False))
     except (msgspec.ValidationError, TypeError) as error:
         raise ValueError(f"These are not COCO results: {error}.") from None
-    kinds = {name: kind for name, kind in kinds_for(annotations).items() if name not in KEYS}
-    further = [*kinds, *(second_name(name, kind) for name, kind in kinds.items() if kind.second_name)]
+    names = further(annotations)
+    names += [
+        second_name(name, kind) for name, kind in annotations._schema.items() if name in names and kind.second_name
+    ]
     tables = {
         "image_id": {plain_id(image_id): row for row, image_id in enumerate(annotations.image_ids)},
         "category_id": {plain_id(category_id): label for label, category_id in enumerate(annotations.category_ids)},
@@ -51,7 +53,7 @@ def checked(annotations: Annotations, results: Sequence[Record]) -> list[Record]
             result[key] = table[plain_id(result[key])]
         if not all(map(isfinite, [result.get("score", 0), *result.get("bbox", ()), *result.get("keypoints", ())])):
             raise ValueError(f"result {number} holds NaN or infinity. Mend or remove it.")
-        result |= {name: plain[number][name] for name in further if plain[number].get(name) is not None}
+        result |= {name: plain[number][name] for name in names if plain[number].get(name) is not None}
     return found
 
 

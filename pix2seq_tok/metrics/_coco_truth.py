@@ -53,7 +53,7 @@ class Truth:
             record["optional"] |= record["region"]
             if task == "polygons" and not lacking:
                 with self.naming(record, "the truth of "):
-                    record["mask"] = as_mask(record["segmentation"], *self.sizes[record["image_id"]])
+                    record["_mask"] = as_mask(record["segmentation"], *self.sizes[record["image_id"]])
             self.groups[record["image_id"], record["category_id"]].append(record)
 
     @contextmanager
@@ -70,9 +70,9 @@ class Truth:
         found = {"score": 1.0, **result}
         with self.naming(result, "a result for "):
             if self.task == "polygons":
-                found["mask"] = as_mask(found["segmentation"], *self.sizes[found["image_id"]])
+                found["_mask"] = as_mask(found["segmentation"], *self.sizes[found["image_id"]])
                 if "bbox" not in found:
-                    return {**found, "bbox": mask.toBbox(found["mask"]).tolist(), "area": mask.area(found["mask"])}
+                    return {**found, "bbox": mask.toBbox(found["_mask"]).tolist(), "area": mask.area(found["_mask"])}
             if self.task == "keypoints":
                 if len(found["keypoints"]) != 3 * self.joints:
                     raise ValueError(f"it has {len(found['keypoints'])} keypoint values, not {3 * self.joints}.")
@@ -101,9 +101,9 @@ class Truth:
         if self.task not in KEYS:
             boxes[:, 2:] = boxes[:, 2:].clip(1e-6)  # so that a point or a level line can lie in a region
         table = np.asarray(mask.iou(boxes, [record["bbox"] for record in truths], regions))
-        if self.task == "polygons" and (masked := [i for i, record in enumerate(truths) if "mask" in record]):
+        if self.task == "polygons" and (masked := [i for i, record in enumerate(truths) if "_mask" in record]):
             table[:, masked] = mask.iou(
-                [r["mask"] for r in found], [truths[i]["mask"] for i in masked], regions[masked]
+                [r["_mask"] for r in found], [truths[i]["_mask"] for i in masked], regions[masked]
             )
         elif self.task not in KEYS and len(own := np.flatnonzero(regions == 0)):
             image = self.images[truths[0]["image_id"]]

@@ -19,6 +19,18 @@ Record = dict[str, Any]
 # COCO's own keys. Any other column goes under its name.
 KEYS = {"keypoints": "keypoints", "polygons": "segmentation", "boxes": "bbox"}
 _SPELT_OTHERWISE = {*KEYS, "visibility", "holes", "labels", "texts", "scores", "mask_codes", "spans"}
+_RESERVED = {
+    "id",
+    "image_id",
+    "category_id",
+    "bbox",
+    "area",
+    "segmentation",
+    "iscrowd",
+    "num_keypoints",
+    "text",
+    "score",
+}
 
 
 def records(objects: Objects, image_id: Id, category_ids: Sequence[Id] | None = None) -> list[Record]:
@@ -46,7 +58,7 @@ def records(objects: Objects, image_id: Id, category_ids: Sequence[Id] | None = 
         columns["score"] = objects.scores.tolist()
     for name in objects._columns:
         if name not in _SPELT_OTHERWISE:
-            columns.setdefault(name, _plain(getattr(objects, name)))
+            columns[f"{name}_" if name in _RESERVED else name] = _plain(getattr(objects, name))
     listed = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if outlines is not None and outlines.second is not None:
         # COCO fills a ring that lies in another, so these go as masks, with the exact rings beside them.
@@ -85,22 +97,27 @@ def kinds_for(truth: Store) -> Schema:
     return dict(sorted(kinds.items(), key=lambda item: -item[1].detail))
 
 
+def further(truth: Store) -> list[str]:
+    """The columns that results may have under their own names."""
+    return [name for name in {**kinds_for(truth), **truth._schema} if name not in _SPELT_OTHERWISE | _RESERVED]
+
+
 def held(listed: list[Record], like: Objects) -> list[str]:
-    """The geometry that the records of an image have, without the box and the mask that only stand in for another."""
+    """The columns that the records of an image have, without the box and the mask that only stand in for another."""
     filled = {name: [bool(record.get(KEYS.get(name, name))) for record in listed] for name in kinds_for(like)}
     names = [name for name, marks in filled.items() if any(marks) and (all(marks) or name in ("polygons", "polylines"))]
     if any(all(filled[name]) for name in names if name not in (*KEYS, "points")):
-        return [name for name in names if name not in ("boxes", "polygons")]
-    return names
+        names = [name for name in names if name not in ("boxes", "polygons")]
+    return names + [name for name in further(like) if name not in filled and all(name in r for r in listed)]
 
 
 def as_objects(listed: list[Record], like: Objects, names: Sequence[str]) -> Objects:
-    """Checked records of the image that `like` is the truth of, with the named geometry."""
+    """Checked records of the image that `like` is the truth of, with the named columns."""
     columns: dict[str, Any] = {"labels": [record["category_id"] for record in listed]}
     if all("score" in record for record in listed):
         columns["scores"] = [record["score"] for record in listed]
     for name in names:
-        kind: Any = kinds_for(like)[name]
+        kind: Any = like._schema.get(name) or BUILT_IN[name]
         if name == "boxes":
             columns[name] = [(x, y, x + w, y + h) for record in listed for x, y, w, h in [record["bbox"]]]
         elif name == "keypoints":

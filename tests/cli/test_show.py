@@ -88,3 +88,13 @@ def test_count_and_order(run, dataset):
     for name, options in {"bare": [], "ordered": ["--order"]}.items():
         run("show", dataset, "--out", name, "--count", 2, *options)
     assert len({path.read_bytes() for path in Path().glob("*/*.png")}) == 4
+
+
+def test_the_track_ids_of_predictions_are_written_beside_them(run, plain):
+    document = json.loads(Path(plain).read_text())
+    document["annotations"] = [a | {"attributes": {"track_id": 5}} for a in document["annotations"]]
+    Path(plain).write_text(json.dumps(document))
+    for track in (0, 8):
+        Path("results.json").write_text(json.dumps([a | {"track_ids": track} for a in document["annotations"]]))
+        run("show", plain, "--predictions", "results.json", "--count", 1, "--out", track)
+    assert len({path.read_bytes() for path in Path().glob("*/*.png")}) == 2

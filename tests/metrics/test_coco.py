@@ -262,3 +262,5 @@ def test_further_columns_are_written():
     found = Objects(boxes=[[0, 0, 9, 9]], colour=columns.Categories([3]), track_ids=columns.TrackIds([41]), **SIZE)
     [record] = through_a_file([found], dataset(found))
     assert (record["colour"], record["track_ids"]) == (3, 41)
+    [record] = through_a_file([found.replace(score=columns.Categories([7]))], dataset(found))
+    assert (record["score"], record["score_"]) == (1, 7)
