@@ -75,12 +75,11 @@ class Json(Syntax, frozen=True, kw_only=True, tag="json"):
             boxes += box
         # The decoder gives no positions. Where no key repeats and no label holds a brace, the braces are the spans.
         braces = np.frombuffer(text.encode("ascii", "replace").translate(_IS_BRACE), bool).nonzero()[0]
-        if not 2 * len(items) == len(braces) == listed.count(":"):
+        if not 0 < 2 * len(items) == len(braces) == listed.count(":"):
             return False
         ends = braces[1::2]
         ends += 1
         found.boxes, found.labels, found.spans = boxes, [item.label for item in items], braces
-        found.says_none = not items
         return True
 
     def _read(self, text: str, found: Found) -> None:

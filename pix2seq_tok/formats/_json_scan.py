@@ -5,9 +5,11 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import msgspec
 
+from ._answer import without_control
 from ._found import Found, number
 
 _LABEL_KEYS = ("label", "labels", "name", "category", "class", "class_name", "object", "text", "text_content")
@@ -23,7 +25,11 @@ _PART = re.compile(
     + r")(?P<colon>\s*:)?",
     re.DOTALL,
 )
-_START = re.compile(r"""\{|\[(?=\s*[\[\]{"'])""")
+_START = re.compile(r"""\{|\[(?=\s*[\[{"'])""")
+# An empty list is an answer at the start or the end of a line, unless names, numbers or a cut list stand beside it.
+_EMPTY_LIST = re.compile(r"^[ \t`]*\[\s*\]|\[\s*\][ \t\r.`]*$", re.MULTILINE)
+_OTHER_LIST = re.compile(r"""\[\s*["']|\[[^\[\]]*\Z|\[\s*[\d.]+\s*,\s*[\d.]+\s*,""")
+_NAMING = re.compile("label|name|class|categ|description")
 
 Part = re.Match[str]
 
@@ -33,9 +39,10 @@ class _Open(msgspec.Struct, gc=False):
 
     start: int
     is_list: bool
-    before: tuple[int, int, int]  # how many items, strays and objects without a label there were
+    before: tuple[int, int]  # how many items and strays there were
     key: str | None = None  # the key that waits for its value
     values: dict[str, list[Part]] = {}
+    keys: list[tuple[str, int]] = []  # each as written, and how many objects before it had no label
     parts: list[Part] = []  # a list's values, or those of an object that have no key
     inner_label: str = ""
     doubt: str = ""
@@ -60,21 +67,24 @@ class Scan:
         stack = self.stack
         for part in self._parts():
             if part[0] in "[{":
-                stack.append(_Open(part.start(), part[0] == "[", (self.items, len(self.strays), len(self.unlabelled))))
+                stack.append(_Open(part.start(), part[0] == "[", (self.items, len(self.strays))))
                 self.depths[part[0] == "["] += 1
             elif part[0] in "]}":
                 if self.depths[part[0] == "]"]:
                     self._abandon(part.start(), until=part[0] == "]")
                     self._close(part.end())
             elif not stack:
-                self.found.says_none |= not part[0].strip("[] \t\r\n")
+                continue
             elif part["colon"] and not stack[-1].is_list:
-                self._key(stack[-1], _text(part).lower())
+                self._key(stack[-1], _text(part))
             elif not part["comment"]:
                 self._value([part])
         self._abandon(len(self.text), until=None)
         for start, stop in self.strays:
             self.found.fault(start, f"this object has no {self.wanted}", stop)
+        if not self.items:
+            said = self.found.says_none or _EMPTY_LIST.search(without_control(self.text))
+            self.found.says_none = bool(said) and not _OTHER_LIST.search(self.text)
 
     def _parts(self) -> Iterator[Part]:
         """Quotes and apostrophes mean nothing in the prose outside brackets."""
@@ -88,7 +98,9 @@ class Scan:
             else:
                 return
 
-    def _key(self, braces: _Open, key: str) -> None:
+    def _key(self, braces: _Open, written: str) -> None:
+        key = written.lower()
+        braces.keys.append((written, len(self.unlabelled)))
         if braces.key is not None:
             braces.doubt = f"{braces.key!r:.40} has no value"
         elif key in braces.values and (key in self.keys or key in self.label_keys):
@@ -121,7 +133,7 @@ class Scan:
 
     def _close(self, stop: int) -> None:
         top = self._pop()
-        items, strays, unlabelled = top.before
+        items, strays = top.before
         holds_items, handed_up = self.items > items, []
         if top.is_list and holds_items:
             for part in top.parts:
@@ -134,19 +146,26 @@ class Scan:
             self.items += 1
             self._add(top, stop)
         elif holds_items:
-            if label := "".join(self._labels(top, named=True)[:1]):
-                while len(self.unlabelled) > unlabelled:
-                    self.found.labels[self.unlabelled.pop()] = label
+            self._hand_down_labels(top)
         elif top.values:
             self._without_coordinates(top, stop)
         if self.stack:
             self._value(handed_up)
 
+    def _hand_down_labels(self, braces: _Open) -> None:
+        """Items without a label take that of the object round them, or else the keys that tell them apart."""
+        label = "".join(self._labels(braces, named=True)[:1])
+        bounds = pairwise([*braces.keys, ("", len(self.unlabelled))])
+        holders = [(key, start) for (key, start), (_, stop) in bounds if start < stop]
+        for key, start in reversed(holders) if label or len(holders) > 1 else ():
+            while len(self.unlabelled) > start:
+                self.found.labels[self.unlabelled.pop()] = label or key
+
     def _without_coordinates(self, braces: _Open, stop: int) -> None:
         has_strays = len(self.strays) > braces.before[1]
         del self.strays[braces.before[1] :]
         empty = any(not part[0].strip("[] \t\r\n") for parts in braces.values.values() for part in parts)
-        if empty and not self.stack and not has_strays:  # as in {"detections": []}
+        if empty and not self.stack and not has_strays and not _first(braces, ("error",)):  # as in {"detections": []}
             self.found.says_none = True
             return
         self.strays.append((braces.start, stop))
@@ -155,7 +174,7 @@ class Scan:
 
     def _add(self, item: _Open, stop: int) -> None:
         found, span = self.found, (item.start, stop)
-        boxes, points = (item.values.get(key, []) if key else [] for key in (self.box_key, self.point_key))
+        boxes, points = (_first(item, (key,)) if key else [] for key in (self.box_key, self.point_key))
         count, labels = max(len(boxes), len(points)), self._labels(item) or [item.inner_label]
         doubt = ""
         if item.parts:
@@ -181,13 +200,12 @@ class Scan:
         return None
 
     def _labels(self, braces: _Open, named: bool = False) -> list[str]:
-        """By a usual key, or else the first string that is neither a mask nor a score."""
+        """By a usual key or one like it, or else the first string that is neither a mask nor a score."""
         parts = _first(braces, self.label_keys)
         if not parts and not named:
-            others = (own for key, own in braces.values.items() if key != "mask" and key not in self.score_keys)
-            parts = _first(braces, ("description",)) or next(
-                (own for own in others if own and own[0][0][0] in "\"'"), []
-            )
+            strings = [key for key, own in braces.values.items() if own and own[0][0][0] in "\"'"]
+            others = [key for key in strings if key != "mask" and key not in self.score_keys]
+            parts = _first(braces, (*filter(_NAMING.search, others), *others))
         labels = []
         for part in parts:
             inner = _PART.finditer(self.text, part.start() + 1, part.end() - 1) if part["flat"] else [part]

@@ -46,7 +46,7 @@ def span_scores(text: str, spans: Ints, logprobs: Any) -> Floats:
     means = np.array([values[stops.searchsorted(a, "right") : starts.searchsorted(b)].mean() for a, b in bounds])
     if np.isnan(means).any():
         raise ValueError(f"logprobs has no number for a token of object {np.isnan(means).argmax()}.")
-    return np.exp(means)
+    return np.asarray(np.exp(means))
 
 
 def _tokens(logprobs: Any) -> tuple[list[bytes], Floats]:

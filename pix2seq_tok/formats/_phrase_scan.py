@@ -50,6 +50,7 @@ class Reader:
         fixed = " ".join([*(piece for pieces in shapes for piece in pieces), syntax.join or "", *around])
         spelt = sorted({word for word in re.findall(_WORD, fixed) if word != "."}, key=len, reverse=True)
         skipped = "|".join([r"</?[A-Za-z_]+/?>", *map(re.escape, spelt)])
+        self.spelt = {"", *spelt}
         self.word = re.compile(rf"{skipped}|({_WORD})")
         self.filler = re.compile(rf"(?:[\s,;|]|{skipped})*")
         # What stands between two numbers of one shape. Anything else between two numbers starts the next shape.
@@ -101,7 +102,7 @@ class Reader:
         runs: list[list[int]] = []
         for cell in self.cell.finditer(text):
             if self.in_tokens:
-                counts = (word := self.word.match(cell[1].rstrip("0123456789."))) is None or not word[1]
+                counts = cell[1].strip().rstrip("0123456789.") in self.spelt
             else:
                 counts = bool(_TWO_NUMBERS.search(cell[1])) or (cell[2] is None and not cell[1].strip("0123456789., "))
             if counts and runs and self.filler.fullmatch(text, runs[-1][1], cell.start()):

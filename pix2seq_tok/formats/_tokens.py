@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import Floats, one_of, whole
+from .._base.checks import one_of, whole
 from ..columns._plain import MASK_CODES
 from . import _patterns as patterns
 from ._answer import CUT_TAG, DIGIT, GROUP, without_control
@@ -66,7 +66,7 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
         return re.compile(rf"({one}(?:{between}{one})*)(?:{between})?(?:<eos>)?")
 
     @cached_property
-    def _digit_values(self) -> tuple[Floats, float]:
+    def _digit_values(self) -> tuple[Any, float]:
         """What each character of a token is worth, and the sum of that for the token of 0."""
         opening, closing = self.token.split("{}")
         worth = np.concatenate([np.zeros(len(opening)), 10.0 ** np.arange(self.digits)[::-1], np.zeros(len(closing))])

@@ -174,7 +174,7 @@ def _boxes_earn(rows: list[_Row], least: float) -> Floats:
     true, found = true[near], found[near]
     a, b = (Boxes.wrap(boxes + _THICKER) for boxes in (ours.take(true, 0), theirs.take(found, 0)))
     pairs = Candidates(true, found, a.overlaps(b)).reaching(least)
-    return np.bincount(owners, _earned(pairs, ours, len(theirs)), len(rows))
+    return np.asarray(np.bincount(owners, _earned(pairs, ours, len(theirs)), len(rows)), np.float64)
 
 
 def _shapes_earn(row: _Row, spec: Format, least: float) -> float:
@@ -190,7 +190,7 @@ def _shapes_earn(row: _Row, spec: Format, least: float) -> float:
 def _by_shape(found: Found, classes: list[int], spec: Format) -> dict[str, Objects]:
     """Each object under the shape that it was written as."""
     columns, boxed = columns_of(found, spec), ~np.isnan(np.reshape(found.boxes, (-1, 4))[:, 0])
-    chosen = {
+    chosen: dict[str, Any] = {
         "boxes": np.flatnonzero(boxed),
         "points": [i for i in found.points if not boxed[i]],
         "polygons": [*found.rings],

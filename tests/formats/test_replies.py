@@ -83,6 +83,13 @@ def test_drafts_are_not_the_answer(name):
         ('[{"bbox_2d": [[1, 2, 3, 4], [5, 6, 7, 8]], "label": "owl"}]', ["owl", "owl"]),
         ('[{"bbox_2d": [[1, 2, 3, 4], [5, 6, 7, 8]], "labels": ["owl", "a [b]"]}]', ["owl", "a [b]"]),
         ('{"instances": [{"bbox_2d": [1, 2, 3, 4]}, {"bbox_2d": [1, 2, 3, 4]}], "label": "owl"}', ["owl", "owl"]),
+        ('{"Owl": [{"bbox_2d": [1, 2, 3, 4]}], "n": 2, "wren": {"bbox_2d": [1, 2, 3, 4]}}', ["Owl", "wren"]),
+        ('{"results": [{"bbox_2d": [1, 2, 3, 4], "point_2d": null}]}', [""]),
+        ('[{"bbox_2d": [1, 2, 3, 4], "colour": "grey", "Class Name": "owl"}]', ["owl"]),
+        (
+            f"[{OWL}, {OWL.replace('owl', '</think>')}, {OWL.replace('owl', '<answer>')}]",
+            ["owl", "</think>", "<answer>"],
+        ),
         ("[{bbox_2d: [1, 2, 3, 4], Name: owl}]", ["owl"]),
         ("[{'bbox_2d': ['1', '2', '3', '4'], 'label': 'an owl\\'s \"nest\"'}]", ['an owl\'s "nest"']),
         ('[{"bbox_2d": [1, 2, 3, 4], "label": "the "big" owl"}]', ['the "big" owl']),
@@ -112,6 +119,11 @@ def test_loose_json_that_is_plain_in_meaning(text, texts):
         ("qwen3-vl", '[{"bbox_2d": [0.0, 0.0, 1.0, 1.0]}]', [], "fractions"),
         ("qwen3-vl", '[{"bbox_2d": [5, 5, 9, 1500]}]', [], "got 1500"),
         ("qwen3-vl", f"<think>{OWL}</think>", [], "found no object"),
+        ("qwen3-vl", "I can put [] round a word.", [], "found no object"),
+        ("qwen3-vl", '{"labels": ["owl"], "boxes": []}', [], "found no object"),
+        ("qwen3-vl", "wrens: []\nowls: [[10, 20, 3", [], "found no object"),
+        ("qwen3-vl", '{"error": "too many requests", "details": []}', [], "has no bbox_2d"),
+        ("qwen3-vl", f"[{OWL}] 鸟在10，20，30，40", ["owl"], "looks like coordinates"),
         ("qwen2-vl", "owl(1,2),(3,4)wren", ["owl"], "has no coordinates"),
         ("qwen2-vl", "owl(1,2),(3,4)wren(1,2),(3,", ["owl"], "not closed"),
         ("internvl", "<ref>owl</ref><box>[[0.1, 0.2, 0.3, 0.4]]</box>", [], "fractions"),
@@ -138,7 +150,7 @@ def test_what_cannot_be_read_is_reported(name, text, texts, problem):
 @pytest.mark.parametrize("name", ["qwen2-vl", "internvl", "deepseek-vl2", "rex-omni", "glm-4.5v", "kosmos2"])
 def test_tags_that_a_server_dropped(name):
     text = write(sample(name, ["owl", "owl", "7", "bat (animal)"]), name)
-    assert read(re.sub(r"<[/|]*[a-z_]+\|?>", "", text), name) == read(text, name)
+    assert read(re.sub(r"<[/|]*[a-z_]+\|?>", "", text) + "<|im_end|>", name) == read(text, name)
 
 
 @pytest.mark.parametrize("body", ["[[1,2,3,4]]", "[1, 2, 3, 4]", "(1,2,3,4)", "<<1,2,3,4>>", "((1,2),(3,4))"])
