@@ -43,6 +43,8 @@ def read(source: Source) -> Annotations:
             columns.learn(parse(file, Counter()).annotations)
 
     whole, further = columns.finish()
+    named = {tuple(map(str, category.keypoints)) for category in categories.values() if category.keypoints}
+    source.left_out["lists of joint names that differ between classes"] += len(named) * (len(named) > 1)
     rows, areas = whole.pop("rows"), whole.pop("areas")
     return Annotations(
         columns=whole | further.columns,

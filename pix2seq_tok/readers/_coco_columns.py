@@ -90,24 +90,20 @@ class Columns:
 
     def _add_rest(self, annotation: Annotation, row: int, box: Floats, outlined: bool, masked: bool) -> None:
         """Holes, further geometry and attributes. A rotation changes `box`."""
-        holes, stated = annotation.holes or [], annotation.stated()
-        if not all(len(hole) % 2 == 0 and math.isfinite(sum(hole)) for hole in holes):
-            raise annotation.fault("a hole is not pairs of finite x, y numbers")
+        keys, stated = ("holes", "points", "polylines", "rotated_boxes"), annotation.stated()
+        holes, point, line, turned = (annotation.further(key, self._left_out) or [] for key in keys)
+        if any(len(hole) % 2 for hole in holes) or len(line) == 1:
+            raise annotation.fault("a hole needs x, y pairs, and a polyline two vertices or more")
         if outlined:
             self._holes.add(row, holes)
         else:
             self._left_out["holes without an outline"] += len(holes)
-        line, turned = [value for xy in annotation.polylines or () for value in xy], annotation.rotated_boxes
-        if len(line) == 2 or not math.isfinite(sum(line) + sum(turned or ())) or (turned and min(turned[2:4]) < 0):
-            raise annotation.fault("a polyline needs two finite vertices or more, and a rotated box sides of 0 or more")
-        self._lines.add(row, [line] if line else [])
-        if (
-            isinstance(point := annotation.points, list)
-            and [type(value) in (int, float) for value in point] == [True] * 2
-        ):
+        if line:
+            self._lines.add(row, [[value for xy in line for value in xy]])
+        if point:
             self._points.append(point)
-        else:  # another tool's key of that name
-            count_stated(self._left_out, {"points": point})
+        if not masked:
+            count_stated(self._left_out, {"polygons": annotation.polygons})
         if turned:
             self._turned[row] = turned
         # CVAT writes the rectangle before it is turned, and the degrees about its centre beside it.
@@ -155,8 +151,8 @@ class Columns:
 
     def _unmasked(self, annotation: Annotation, mask: bytes, size: tuple[float, float]) -> list[list[float]]:
         """The outlines of a run-length mask, if they are wanted. The annotation gets its holes, and a box."""
-        if annotation.polygons:
-            return annotation.polygons
+        if exact := annotation.further("polygons", self._left_out):
+            return list(exact)
         try:
             if not annotation.bbox and any(box := _masks.box_of(mask)):
                 annotation.bbox = box

@@ -3,7 +3,7 @@
 import codecs
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -13,6 +13,14 @@ from ._files import naming
 
 _WrittenId = int | float | str
 NULL = msgspec.Raw(b"null")
+_Side = Annotated[float, msgspec.Meta(ge=0)]
+_FURTHER: dict[str, Any] = {
+    "holes": list[list[float]],
+    "points": tuple[float, float],
+    "rotated_boxes": tuple[float, float, _Side, _Side, float],
+    "polylines": list[tuple[float, float]],
+    "polygons": list[list[float]],
+}
 
 
 class Image(msgspec.Struct, gc=False):
@@ -44,15 +52,23 @@ class Annotation(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = NULL
     keypoints: msgspec.Raw = NULL
     num_keypoints: Any = None
-    holes: list[list[float]] | None = None
     attributes: Any = None
     track_id: Any = None
     # What this library writes for the columns that COCO has no key for.
     track_ids: Any = None
+    holes: Any = None
     points: Any = None
-    rotated_boxes: tuple[float, float, float, float, float] | None = None
-    polylines: list[tuple[float, float]] | None = None
-    polygons: list[list[float]] | None = None  # the exact outlines of a mask
+    rotated_boxes: Any = None
+    polylines: Any = None
+    polygons: Any = None  # the exact outlines of a mask
+
+    def further(self, key: str, left_out: Counter[str]) -> Any:
+        """One of those keys, or None. Another tool may use the name for something else, which is counted."""
+        try:
+            return msgspec.convert(getattr(self, key) or None, _FURTHER[key] | None)
+        except msgspec.ValidationError:
+            count_stated(left_out, {key: getattr(self, key)})
+            return None
 
     def stated(self) -> dict[str, Any]:
         """CVAT keeps attributes in an object. Another tool's list of them is one value."""
@@ -61,7 +77,8 @@ class Annotation(msgspec.Struct, gc=False):
 
     def has_more(self) -> bool:
         tracked = self.track_id is not None or self.track_ids is not None
-        return bool(tracked or self.holes or self.attributes or self.rotated_boxes or self.polylines or self.points)
+        shaped = self.holes or self.points or self.rotated_boxes or self.polylines or self.polygons
+        return bool(tracked or shaped or self.attributes)
 
     def fault(self, message: str) -> ValueError:
         return ValueError(f"annotation {self.id} of image {self.image_id}: {message}.")

@@ -171,6 +171,7 @@ def test_a_code_means_the_same_in_each_split(tmp_path):
         ({"a.json": coco_with({"speed": 1.5, "width": "wide", "tags": ["x"]})}, ["speed", "width", "tags"]),
         ({"a.json": coco(None, {"caption": "hi", "score": 0.5, "ignore": 0})}, ["caption", "score"]),
         ({"a.json": labelme(shapes=[shape("polygon", TILTED, description="hi", score=0.5)])}, ["description", "score"]),
+        ({"a.json": coco(None, {"polygons": [[[1, 2]]], "holes": 3, "points": "x"})}, ["polygons", "holes", "points"]),
         (voc("<point><x>1</x><y>2</y></point>", BOX[0]), ["point"]),
     ],
 )
