@@ -158,6 +158,20 @@ class Scaling:
         low, high = zip(*(_limits(band.compressed()) for band in np.ma.hstack(samples)), strict=True)
         return cls(bands, low, high)
 
+    def applied(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
+        """An (H, W) or (H, W, bands) array of a raster's own values as (H, W, 3) RGB from 0 to 1."""
+        bands = np.atleast_3d(pixels).transpose(2, 0, 1)
+        if max(self.bands) > len(bands):
+            raise ValueError(f"The scaling reads band {max(self.bands)}, and the image has shape {pixels.shape}.")
+        return self._levels(np.ma.masked_invalid(bands[np.subtract(self.bands, 1)]))  # type: ignore[no-untyped-call]
+
+    def _levels(self, bands: Any) -> NDArray[np.float32]:
+        low, high = np.array([self.low, self.high], np.float32)[..., None, None]
+        with np.errstate(over="ignore", invalid="ignore"):  # no data is often the largest float
+            levels = np.clip((bands.data.astype(np.float32) - low) / (high - low), 0, 1)
+        levels[bands.mask] = 0
+        return np.array(np.broadcast_to(levels, (3, *levels.shape[1:])).transpose(1, 2, 0), order="C")
+
     def __str__(self) -> str:
         names = ("red", "green", "blue") if len(self.bands) == 3 else ("grey",)
         rows = zip(names, self.bands, self.low, self.high, strict=True)
@@ -248,11 +262,7 @@ class Raster:
         pixels = _read(_kept_open(self.path), self.scaling.bands, *(range(self.shape[i])[spans[i]] for i in (0, 1)))
         if self._palette is not None:
             return np.asarray(self._palette[pixels.data[0]])
-        low, high = np.array([self.scaling.low, self.scaling.high], np.float32)[..., None, None]
-        with np.errstate(over="ignore", invalid="ignore"):  # no data is often the largest float
-            levels = np.clip((pixels.data.astype(np.float32) - low) / (high - low), 0, 1)
-        levels[pixels.mask] = 0
-        return np.array(np.broadcast_to(levels, (3, *levels.shape[1:])).transpose(1, 2, 0), order="C")
+        return self.scaling._levels(pixels)
 
 
 def _kept_open(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """A dataset of large images as one of tiles, to train on."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,27 +17,26 @@ from ._grid import cut_out, grid, shift
 _KEPT_PIXELS = 100_000_000  # of ordinary images, which have to be decoded whole
 
 
-def crops(annotations: Annotations, *, tile: int, overlap: int = 0, scaling: Scaling | None = None) -> Annotations:
+def crops(
+    annotations: Annotations, *, tile: int | None, overlap: int = 0, scaling: Scaling | None = None
+) -> Annotations:
     """A dataset with an image for each tile of each image, at its own scale, and the objects cut to it.
 
     Pixels are read when they are asked for, a GeoTIFF's window by window. All rasters share one `scaling`, by default
     `Scaling.of(annotations.image_paths)`. An image that is smaller than a tile is filled up with black. A crop's id is
-    its image's, then its left and top: `scene_190_0`. Crowd regions are left out.
+    its image's, then its left and top: `scene_190_0`. Crowd regions are left out. With `tile=None` the images stay
+    whole, and only the scaling is new.
     """
-    sizes = np.rint(annotations._sizes).astype(np.int64).tolist()
-    windows = [grid(width=width, height=height, tile=tile, overlap=overlap).windows for width, height in sizes]
-    return windows_of(annotations, windows, scaling, tile)
-
-
-def windows_of(
-    annotations: Annotations, windows: Sequence[Ints], scaling: Scaling | None, least: int = 0
-) -> Annotations:
-    """A dataset of these (N, 4) windows of each image, filled up to `least` pixels a side."""
-    rows = [row for row, own in enumerate(windows) for _ in own]
-    flat = np.concatenate(windows)
-    objects = [crop for whole, own in zip(annotations, windows, strict=True) for crop in _cut(whole, own, least)]
+    sizes = np.rint(annotations._sizes).astype(np.int64)
+    if tile is None or not len(annotations):
+        result, whole = copy.copy(annotations), np.hstack([np.zeros_like(sizes), sizes])
+        result._pixels, result._origins = _Windows(annotations, [*range(len(sizes))], whole, scaling, 0), None
+        return result
+    windows = [grid(width=width, height=height, tile=tile, overlap=overlap).windows for width, height in sizes.tolist()]
+    rows, flat = [row for row, own in enumerate(windows) for _ in own], np.concatenate(windows)
+    objects = [crop for image, own in zip(annotations, windows, strict=True) for crop in _cut(image, own, tile)]
     result = Annotations.from_objects(objects, class_names=annotations.class_names, skeleton=annotations.skeleton)
-    result._pixels = _Windows(annotations, rows, flat, scaling, least)
+    result._pixels = _Windows(annotations, rows, flat, scaling, tile)
     result._set_paths([annotations.image_paths[row] for row in rows])
     result.image_ids = [f"{annotations.image_ids[row]}_{x}_{y}" for row, (x, y) in zip(rows, flat[:, :2], strict=True)]
     result.category_ids, result.left_out = annotations.category_ids, annotations.left_out

@@ -49,10 +49,12 @@ def predict(
     height, width = image.shape[:2]
     tiles = grid(width=width, height=height, tile=tile, overlap=overlap)
     console = Console(stderr=True)
-    shown = console.is_terminal if progress is None else progress
     starts = range(0, len(tiles.windows), batch_size)
+    shown = console.is_terminal and len(starts) > 1 if progress is None else progress
     parts = []
-    for start in track(starts, f"{len(tiles.windows):,} tiles", console=console) if shown else starts:
+    for start in (
+        track(starts, f"{len(tiles.windows):,} tiles", console=console, transient=not progress) if shown else starts
+    ):
         windows = tiles.windows[start : start + batch_size]
         images = [cut_out(image, window, tile if pad else 0) for window in windows]
         shapes = [pixels.shape for pixels in images]

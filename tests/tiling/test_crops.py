@@ -25,6 +25,7 @@ def test_rasters_share_one_scaling_and_are_never_read_whole(tmp_path, monkeypatc
     dataset = Annotations.from_objects([BOXES] * 2, images=paths)
     crops = pickle.loads(pickle.dumps(tiling.crops(dataset, tile=40, overlap=10)))
     assert [crops.image(i).max() for i in range(len(crops))] == [0, 0, 0, 255, 255, 255]
+    assert tiling.crops(dataset[::-1], tile=None).image(0).min() == 255
     assert tiling.crops(dataset, tile=40, scaling=geo.Scaling([1], [0], [1500])).image(0).max() == 51
 
 

@@ -31,6 +31,7 @@ def test_sixteen_bits_fill_the_range_with_one_scaling_for_all_windows(tmp_path):
     raster = geo.Raster(geotiff(tmp_path / "a.tif", RAMP))
     assert (raster[:, :].min(), raster[:, :].max(), round(raster[:, :].mean())) == (0, 255, 128)
     np.testing.assert_array_equal(raster[:, :10], raster[:, :][:, :10])
+    np.testing.assert_allclose(raster.scaling.applied(RAMP) * 255, raster[:, :], atol=0.51)
 
 
 @pytest.mark.parametrize(("dtype", "gap", "nodata"), [("uint16", 65535, 65535), ("float32", np.nan, None)])
