@@ -9,7 +9,7 @@ from typer import Argument, Option
 from .._base.errors import Errors
 from .._base.files import replacing
 from ..formats._convert import Resizing
-from ..metrics._coco_ap import records
+from ..metrics._records import records
 from . import _options as options
 from ._outputs import Outputs
 from ._terminal import progress, wrote

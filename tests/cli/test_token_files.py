@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pycocotools import mask
 
-from pix2seq_tok import Tokenizer, readers
-from tests.cli.support import lines, save
+from pix2seq_tok import Polygon, Tokenizer, readers
+from tests.cli.support import lines, make_coco, save
 from tests.support import ROOT
 
 
@@ -86,3 +87,56 @@ def test_ids_under_another_key(run, dataset):
     save("tokens.jsonl", [line | {"sampled": line["ids"][:6] + line["ids"][-1:]} for line in lines("tokens.jsonl")])
     run("decode", "tokens.jsonl", "--key", "sampled", "--out", "back.json")
     assert list(map(len, readers.read("back.json"))) == [1] * 6
+
+
+def there_and_back(run, data, *options):
+    said = run("encode", data, "--out", "tokens.jsonl", *options).err
+    run("decode", "tokens.jsonl", "--out", "back.json")
+    return readers.read("back.json"), said
+
+
+def test_rotated_boxes_in_an_image_that_is_not_square(run):
+    data = make_coco("a.json", {"a.png": [("owl", 50, 40, 200, 20, {"attributes": {"rotation": 20}})]}, size=(300, 100))
+    [found], _ = there_and_back(run, data, "--task", "rotated_boxes")
+    assert len(lines("tokens.jsonl")[0]["ids"]) == 8 and found.labels.tolist() == [2]
+    np.testing.assert_allclose(found.rotated_boxes[0, :4], [150, 50, 200, 20], atol=0.2)
+    assert np.degrees(found.rotated_boxes[0, 4]) == pytest.approx(20, abs=0.51)
+
+
+def test_polylines(run):
+    lane = {"label": "lane", "shape_type": "linestrip", "points": [[90, 5], [50, 40], [60, 95]]}
+    sign = {"label": "sign", "shape_type": "rectangle", "points": [[1, 1], [9, 9]]}
+    document = {"shapes": [sign, lane], "imagePath": "a.png", "imageWidth": 100, "imageHeight": 100}
+    Path("a.json").write_text(json.dumps(document))
+    found, said = there_and_back(run, "a.json", "--task", "polylines", "--bins", 101)
+    assert [line.round(6).tolist() for line in found[0].polylines] == [lane["points"]]
+    assert "1 objects without this geometry" in said
+
+
+def test_a_run_length_mask_becomes_an_outline_with_its_hole(run):
+    pixels = np.zeros((20, 20), np.uint8, order="F")
+    pixels[2:12, 4:14], pixels[5:8, 6:10] = 1, 0
+    coded = {"size": [20, 20], "counts": mask.encode(pixels)["counts"].decode()}
+    data = make_coco("a.json", {"a.png": [("cat", 4, 2, 10, 10, {"segmentation": coded})]}, size=(20, 20))
+    [found], said = there_and_back(run, data, "--task", "polygons", "--bins", 21)
+    assert (found.column("polygons").areas().round(6).tolist(), len(found.holes[0]), said) == ([88], 1, "")
+    run("decode", "tokens.jsonl", "--results", "--out", "results.json")
+    assert json.loads(run("evaluate", data, "results.json", "--json").out)["ap"] == pytest.approx(1)
+
+    Tokenizer([Polygon()], bins=21).save("filled.json")
+    [found], said = there_and_back(run, data, "--tokenizer", "filled.json")
+    assert found.column("polygons").areas().round(6).tolist() == [100] and "1 holes" in said
+    done = run("export", data, "--format", "florence2-polygons", "--out", "export.jsonl")
+    assert "1 objects" in done.out and "1 holes" in done.err
+
+
+def test_further_categories_keep_their_names(run):
+    stated = [{"colour": "red", "occluded": True}, {"colour": "blue", "occluded": False}, {}]
+    data = make_coco("a.json", {"a.png": [("cat", 1, 2, 30, 40, {"attributes": one}) for one in stated]})
+    found, _ = there_and_back(run, data, "--columns", "colour,occluded")
+    assert [found.value_names["colour"][code] for code in found[0].colour] == ["red", "blue", ""]
+    assert found[0].occluded.tolist() == [1, 0, 0]
+    assert json.loads(Path("tokens.meta.json").read_text())["version"] == 2
+    there_and_back(run, data)
+    assert json.loads(Path("tokens.meta.json").read_text()).keys() == {"format", "version", "categories"}
+    assert "It has: colour, occluded" in run("encode", data, "--columns", "color", "--out", "x", fails=True).err
