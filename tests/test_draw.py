@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from pix2seq_tok import Objects, draw, scenes
+from pix2seq_tok import Objects, columns, draw, scenes
 
 SIZE = {"width": 200, "height": 100}
 GREY = np.full((100, 200, 3), 90, np.uint8)
@@ -65,3 +65,12 @@ def test_objects_far_outside_are_cut_at_the_edge():
     picture = draw.objects(GREY, Objects(boxes=[[-1e12, 50, 1e12, 1e12]], **SIZE))
     assert (picture[50] != 90).any(axis=1).all()
     assert centre(picture)[1] == pytest.approx(50, abs=0.2)
+
+
+def test_a_class_number_does_not_run_into_its_score(monkeypatch):
+    tags, colour = [], columns.Categories([3])
+    monkeypatch.setattr("pix2seq_tok.draw._canvas.Canvas.tag", lambda _, text, *place: tags.append(text))
+    found = Objects(points=[[5, 5]], labels=[1], scores=[0.93], width=9, height=9)
+    draw.objects(np.zeros((9, 9, 3), np.uint8), found)
+    draw.objects(np.zeros((9, 9, 3), np.uint8), found.replace(colour=colour), class_names=["cat", "7"], order=True)
+    assert tags == ["class 1: 0.93", "#0, 7, colour 3: 0.93"]

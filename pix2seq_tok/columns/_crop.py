@@ -37,7 +37,7 @@ def cropped(
         if column.detail >= OUTLINE and "boxes" in typed:
             leads = present & ~judged
             boxes[leads], followed = (left if name in dropped else left.extents())[leads], followed | leads
-        judged = judged | present
+        judged = judged | (present & (column.detail > 0))  # a point cannot vouch for the rest
 
         if name in dropped:
             del typed[name]

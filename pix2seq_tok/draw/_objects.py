@@ -78,7 +78,7 @@ def _colours(shown: Objects, class_names: Sequence[str]) -> list[Colour]:
 def _names(shown: Objects, class_names: Sequence[str]) -> list[str]:
     names = shown.texts or [""] * len(shown)
     if shown.texts is None and shown.labels is not None:
-        names = [str(class_names[label] if label < len(class_names) else label) for label in shown.labels]
+        names = [str(class_names[label]) if label < len(class_names) else f"class {label}" for label in shown.labels]
     for column, kind in shown._schema.items():
         if kind in (Categories, TrackIds) and column != "labels":
             values = zip(names, getattr(shown, column).tolist(), strict=True)
