@@ -27,11 +27,15 @@ def test_a_true_permutation_under_shuffling_cropping_and_the_limit(size, seed):
 def test_every_building_survives(shared):
     tok, rng, count = Tokenizer([Point("yx")], bins=901), np.random.default_rng(0), 0
     for seed, tile in enumerate(readers.read(shared / "data/buildings_spacenet/footprints_coco.json")):
-        vertices, matrix = permutation.from_polygons(tile, size=len(tile._rings.vertices) + 3, seed=seed)
+        vertices, matrix = permutation.from_polygons(
+            tile, size=len(tile.column("polygons").values.vertices) + 3, seed=seed
+        )
         decoded = tok.decode(tok.encode(vertices).ids, width=tile.width, height=tile.height)
         found = permutation.to_polygons(decoded, matrix + rng.uniform(0, 0.4, matrix.shape))
         snapped = [[np.rint(ring / tile.width * 900) / 900 * tile.width for ring in rings] for rings in tile.polygons]
-        flat = tile._rings._replace(vertices=np.concatenate([np.zeros((0, 2)), *(rings[0] for rings in snapped)]))
+        flat = tile.column("polygons").values._replace(
+            vertices=np.concatenate([np.zeros((0, 2)), *(rings[0] for rings in snapped)])
+        )
         assert edges(found) == edges(tile.replace(polygons=flat))
         count += len(found)
     assert count == 2641

@@ -55,7 +55,7 @@ class Batch(Store, Sequence[Objects]):
     def __repr__(self) -> str:
         return f"Batch({len(self)} images, {self._rows[-1]} objects with {', '.join(self._schema)})"
 
-    def _row(self, index: int) -> int:
+    def _row(self, index: Any) -> int:
         row = operator.index(index)
         if not -len(self) <= row < len(self):
             raise IndexError(f"There is no image {row}: the dataset has {len(self)}.")

@@ -68,7 +68,12 @@ class Geometry(Column):
         return np.asarray(np.nan_to_num(shapely.bounds(self.shapes()))).reshape(-1, 4)
 
     def areas(self) -> Floats:
+        """In square pixels. Points and lines have none."""
         return np.asarray(shapely.area(self.shapes()), np.float64)
+
+    def magnitudes(self) -> Floats:
+        """What `order="area"` sorts by: by default, the areas."""
+        return self.areas()
 
     def overlaps(self, other: "Self") -> Floats:
         """The IoU of each entry with the other column's at the same place. It is 0 where neither has area."""

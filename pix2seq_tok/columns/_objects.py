@@ -11,7 +11,6 @@ from .._base.errors import Problem
 from . import _bare as bare
 from ._column import Column
 from ._crop import cropped
-from ._plain import MASK_CODES as MASK_CODES  # SHIM
 from ._rings import Rings
 from ._store import BUILT_IN, SECONDS, Schema, Store, built_in_schema, joined, schema_for, second_name, stored, taken
 from ._view import View
@@ -228,14 +227,6 @@ class Objects(Store):
         lines += [f"  problem: {problem}" for problem in self.problems[:3]]
         lines += [f"  and {len(self.problems) - 3} more problems"] * (len(self.problems) > 3)
         return "\n".join([head, *lines]) + ")"
-
-    @property
-    def _rings(self) -> Rings | None:  # SHIM
-        return self._columns.get("polygons")
-
-
-def columns_of(objects: Objects) -> dict[str, Any]:  # SHIM
-    return {"_rings" if n == "polygons" else n: v for n, v in objects._columns.items() if n in BUILT_IN or n in SECONDS}
 
 
 def unchecked(width: float, height: float, count: int, columns: Mapping[str, Any]) -> Objects:

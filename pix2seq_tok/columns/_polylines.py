@@ -55,9 +55,9 @@ class Polylines(Geometry):
     def extents(self) -> Floats:
         return self.values.boxes()
 
-    def areas(self) -> Floats:
-        """A line has none, so this is its box's, by which lines can be ordered and told apart in size."""
-        return np.asarray(np.diff(self.extents().reshape(-1, 2, 2), axis=1).prod(axis=(1, 2)))
+    def magnitudes(self) -> Floats:
+        """Their lengths."""
+        return np.asarray(shapely.length(self.shapes()))
 
     def vertices(self) -> tuple[Floats, Ints]:
         return self.values.vertices, self.values.vertex_bounds
@@ -105,7 +105,7 @@ class Polylines(Geometry):
                 pen.dot(line[0], colour, scale=1.3 if pen.ordered else 0.7)
 
     def tag_places(self, gap: float) -> Floats:
-        return self.values.top_vertices() + np.array((gap, -gap))
+        return np.asarray(self.values.top_vertices() + np.array((gap, -gap)))
 
 
 def _part_in(a: Floats, b: Floats, edges: Floats) -> tuple[Floats, Floats]:

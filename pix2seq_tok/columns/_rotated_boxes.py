@@ -30,12 +30,16 @@ class RotatedBoxes(Geometry):
     @classmethod
     def from_shapes(cls, shapes: Any) -> "RotatedBoxes":
         """The rectangle of least area round each shapely geometry."""
-        values = np.zeros((len(shapes), 5))
-        for row, hull in zip(values, shapely.convex_hull(shapes), strict=True):
-            if len(xy := shapely.get_coordinates(hull)):  # one of its sides lies along a side of the hull
-                angles = np.arctan2(*(np.roll(xy, -1, axis=0) - xy).T[::-1])
-                fits = _fitted(np.broadcast_to(xy, (len(xy), *xy.shape)), angles)
-                row[:] = fits[np.argmin(fits[:, 2] * fits[:, 3] + 1e-6 * (fits[:, 3] > fits[:, 2]))]
+        hulls, values = shapely.convex_hull(shapes), np.zeros((len(shapes), 5))
+        counts = shapely.get_num_coordinates(hulls)
+        for count in np.unique(counts[counts > 0]):  # one of its sides lies along a side of the hull: try each
+            xy = shapely.get_coordinates(hulls[counts == count]).reshape(-1, count, 2)
+            fitted, best = np.zeros((len(xy), 5)), np.full(len(xy), np.inf)
+            for dx, dy in (np.roll(xy, -1, axis=1) - xy).transpose(1, 2, 0):
+                fits = _fitted(xy, np.arctan2(dy, dx))
+                areas = fits[:, 2] * fits[:, 3] + 1e-6 * (fits[:, 3] > fits[:, 2])  # of equals, the one that is wide
+                fitted[areas < best], best = fits[areas < best], np.minimum(areas, best)
+            values[counts == count] = fitted
         values[:, 4] = (values[:, 4] + np.pi / 2) % np.pi - np.pi / 2
         return cls.wrap(values)
 

@@ -76,7 +76,10 @@ class Augment:
             raise ValueError("These transforms are random. Pass the seed that was used, and use no box-aware crop.")
         blank = np.zeros((whole("height", round(height), 1), whole("width", round(width), 1), 3), np.uint8)
         _, view = self._pipeline.run(blank, None, int(as_seeds([seed or 0], 1)[0]))
-        shown, inverse = predictions.resized(width=view.size[0], height=view.size[1]), np.linalg.inv(view.matrix)
+        shown, inverse = (
+            predictions.resized(width=view.size[0], height=view.size[1]),
+            np.linalg.inv(view.matrix).astype(np.float64),
+        )
         back = {name: column.moved(inverse).clamped(*view.source) for name, column in shown.geometry().items()}
         return shown._with(self._unmirrored(shown._typed() | back, view)).replace(width=width, height=height)
 

@@ -100,7 +100,10 @@ def _written(part: _Part, source: Source) -> Any:
         rising = run.offsets.shape == (count + 1,) and run.offsets[0] == 0 and ragged.lengths(run.offsets).min() >= 0
         if rising and run.values.shape == run.slots.shape == (run.offsets[-1],):
             # The walk doubles the time, and the tests have made it for the built-in fields.
-            if not is_built_in(field) and (i := kernels.ungrammatical(*run[1:], part.rules, *part.walk)) >= 0:
+            if (
+                not is_built_in(field)
+                and (i := kernels.ungrammatical(run.slots, run.offsets, part.rules, *part.walk)) >= 0
+            ):
                 raise source.error(i, f"{type(field).__name__}.write gave slots that its slots() do not allow.")
             return run
     wanted = f"a Run with {count + 1} offsets" if part.walk else f"an array of shape ({count}, {len(part.slots)})"
@@ -111,6 +114,7 @@ def _written(part: _Part, source: Source) -> Any:
 
 
 def _fault(part: _Part, values: Any, at: int, source: Source) -> ValueError:
+    number: Any
     if part.walk:
         number, slot, value = np.searchsorted(values.offsets, at, "right") - 1, values.slots[at], values.values[at]
     else:

@@ -86,7 +86,7 @@ def write_columns(
     values: Floats, rules: Floats, rows: Ints, sizes: Floats, ids: Ints, cursors: Ints, outside: Bools, rule: Any
 ) -> int:
     """`values` are (objects, slots). Objects with a value beyond the image are marked in `outside`."""
-    count, width = values.shape
+    count, width = len(values), len(rules)
     flat, whole_record = values.ravel(), values.size == len(ids)
     own = ids if whole_record else np.empty(values.size, np.int64)
     sides, ready = np.empty(values.size), 0  # the pattern of an image's sides serves the next one of its size
@@ -101,7 +101,7 @@ def write_columns(
                 value, j = flat[start + at], at % width
                 if not 0 <= value <= sides[at] and rules[j, MODE] <= DIAGONAL:
                     if _hopeless(value, rules[j, IS_SIZE]):
-                        return start + at
+                        return int(start + at)
                     outside[(start + at) // width] = True
     for j in range(width):
         mode, first, ids_count = int(rules[j, MODE]), int(rules[j, FIRST]), int(rules[j, COUNT])

@@ -38,4 +38,4 @@ def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:
         if [ids[name] for name in group] != list(range(starts[kind], starts[kind] + len(group))):
             raise ValueError(f"This tokenizer already had {group[0]} from another layout. Start from a fresh one.")
     places = {book.place(kind): start for kind, start in (starts | ({TEXT: 0} if text else {})).items()}
-    return Tokenizer(**{**tok._arguments(), "vocab": vocab_of(places, max(ids.values()) + 1)})
+    return tok._replace(vocab=vocab_of(places, max(ids.values()) + 1))

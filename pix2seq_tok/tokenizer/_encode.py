@@ -11,12 +11,9 @@ from .._base.jit import light_kernel
 from .._base.seeds import FIRST_VERTEX, ORDER, Seeds, as_seeds, draw, shuffle, uniforms
 from .._base.truncation import METHODS, truncate
 from ..columns import Boxes, Geometry
-from ..columns._batch import image_list as image_list  # SHIM
 from ..columns._geometry import OUTLINE
 from ..columns._objects import Objects
 from ..fields._frames import Source
-from ._options import Options as Options  # SHIM
-from ._options import Order as Order  # SHIM
 from ._options import checked
 from ._plan import Plan
 
@@ -117,7 +114,7 @@ def _sorted(plan: Plan, source: Source, order: str) -> Ints:
     keys = [x, y] if order == "raster" else [x * x + y * y]
     if order == "area":
         outlines = sorted((c for c in _geometry(plan, source).values() if c.detail >= OUTLINE), key=lambda c: -c.detail)
-        keys = [-(outlines[0] if outlines else Boxes.wrap(boxes)).areas()]
+        keys = [-(outlines[0] if outlines else Boxes.wrap(boxes)).magnitudes()]
     return np.lexsort([*keys, ragged.owners(source._rows)])
 
 

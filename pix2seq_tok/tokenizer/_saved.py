@@ -43,7 +43,7 @@ class Saved(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 def to_json(arguments: dict[str, Any]) -> bytes:
-    fields = {name: [_written(field) for field in arguments[name]] for name in ("layout", "prompt")}
+    fields: dict[str, Any] = {name: [_written(field) for field in arguments[name]] for name in ("layout", "prompt")}
     document = _plain(Saved(format=FORMAT, version=2, **arguments | fields))
     added = _added(document)
     if all(implied is not None and implied.items() <= written.items() for written, implied in added):

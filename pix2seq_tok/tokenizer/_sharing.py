@@ -27,6 +27,6 @@ def share_vocabulary(tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
             lengths[book.place(kind)] = max(lengths.get(book.place(kind), 0), book.length(kind))
     starts, size = laid_out(lengths), sum(lengths.values())
     return [
-        Tokenizer(**tok._arguments() | {"vocab": vocab_of(starts | {("bos", ""): starts["bos", ""] + task}, size)})
+        tok._replace(vocab=vocab_of(starts | {("bos", ""): starts["bos", ""] + task}, size))
         for task, tok in enumerate(tokenizers)
     ]

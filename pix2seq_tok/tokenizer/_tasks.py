@@ -9,16 +9,12 @@ from .._base.checks import Bools
 from ..columns import Geometry, Polygons
 from ..columns._annotations import Annotations
 from ..columns._objects import Objects
-from ..fields import Box, Field, Keypoints, Label, Point, Polygon, Polyline, RotatedBox
+from ..fields import Box, Keypoints, Label, Point, Polygon, Polyline, RotatedBox
 from ._tokenizer import Tokenizer
 
 # The tasks that have a built-in field. A user's column is a task too, with a tokenizer of its own.
 Task = Literal["boxes", "keypoints", "polygons", "points", "rotated_boxes", "polylines"]
 _FIELDS = {str(field.column): field for field in (Polygon, RotatedBox, Polyline, Keypoints, Box, Point)}
-
-
-def has(tok: Tokenizer, field: type[Field]) -> bool:  # SHIM
-    return any(isinstance(own, field) for own in tok.layout)
 
 
 def columns_written(tok: Tokenizer) -> list[str]:

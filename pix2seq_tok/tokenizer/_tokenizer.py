@@ -182,6 +182,9 @@ class Tokenizer:
     def _arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def _replace(self, **changes: Any) -> "Tokenizer":
+        return Tokenizer(**self._arguments() | changes)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Only the declaration is pickled, so a checkpoint does not depend on the tables built from it.
         return partial(Tokenizer, **self._arguments()), ()

@@ -166,7 +166,7 @@ def test_a_joint_that_left_the_frame_stays_invisible_on_later_padding():
 @pytest.mark.parametrize("direction", [1, -1])
 def test_polygons_are_really_clipped_and_keep_their_winding(ring, crop, areas, direction):
     result = apply([A.Crop(*crop), A.HorizontalFlip(p=1)], polygons=[[ring[::direction]]])
-    assert sorted(direction * result._rings.signed_areas()) == pytest.approx(areas)
+    assert sorted(direction * result.column("polygons").values.signed_areas()) == pytest.approx(areas)
 
 
 def test_a_box_follows_its_polygon():
@@ -183,8 +183,8 @@ def test_clipping_equals_shapely_on_real_outlines(shared):
     annotations = readers.read(shared / "data/coco_ccby_images")
     for objects in (objects for objects in annotations if min(objects.width, objects.height) > 300):
         _, result = augment(np.zeros((objects.height, objects.width, 3), np.uint8), objects, seed=0)
-        expected = shapely.area(shapely.intersection(ring_shapes(objects._rings), view)).sum()
-        assert result._rings.areas().sum() == pytest.approx(expected, rel=0.01)
+        expected = shapely.area(shapely.intersection(ring_shapes(objects.column("polygons").values), view)).sum()
+        assert result.column("polygons").values.areas().sum() == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize(

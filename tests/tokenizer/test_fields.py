@@ -84,6 +84,11 @@ def test_soft_targets_of_an_angle_wrap_round():
     assert taught[angles.start :].sum() == pytest.approx(1, abs=1e-4)
 
 
+def test_lines_are_ordered_by_length():
+    lines = Objects(polylines=[[(0, 0), (9, 9)], [(0, 5), (50, 5)]], **SIZE)
+    assert Tokenizer([Polyline()], bins=9).encode(lines, order="area").index.tolist() == [1, 0]
+
+
 def test_options_reach_lines_and_holes():
     objects, tok = every_column(0, 6), tokenizer("all")
     ids = tok.encode(objects, max_vertices=3).ids
