@@ -2,5 +2,6 @@
 
 from ._embedding import TokenEmbedding
 from ._loss import token_loss
+from ._pointer import PointerHead
 
-__all__ = ["TokenEmbedding", "token_loss"]
+__all__ = ["PointerHead", "TokenEmbedding", "token_loss"]
