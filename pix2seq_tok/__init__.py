@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from . import _old_names, columns, compat, metrics, presets
-from ._base.errors import DecodeError
+from ._base.errors import DecodeError, Problem
 from .columns._annotations import Annotations
 from .columns._objects import Objects
 from .fields import Box, Field, Keypoints, Label, Marker, Point, Polygon, Polyline, RotatedBox, Text
@@ -35,6 +35,7 @@ __all__ = [
     "Point",
     "Polygon",
     "Polyline",
+    "Problem",
     "Quantizer",
     "RotatedBox",
     "Slot",

@@ -8,13 +8,15 @@ import warnings
 
 import typer
 
-from . import _decode, _encode, _evaluate, _export, _roundtrip, _show
+from . import _decode, _encode, _evaluate, _export, _predict, _roundtrip, _show, _train
 from ._terminal import note
 
 _app = typer.Typer(
     help="Boxes, keypoints and polygons to token sequences and back.", add_completion=False, rich_markup_mode=None
 )
 for _command in (_roundtrip.roundtrip, _show.show, _encode.encode, _decode.decode, _evaluate.evaluate, _export.export):
+    _app.command()(_command)
+for _command in (_train.train, _predict.predict):
     _app.command()(_command)
 
 

@@ -25,4 +25,5 @@ _Loader.add_implicit_resolver(
 
 
 def load_yaml(path: Path) -> Any:
+    """A config file as plain data. A repeated key is refused, and 1e-3 is a number."""
     return yaml.load(path.read_text(encoding="utf-8-sig"), _Loader)

@@ -1,0 +1,156 @@
+"""pix2seq-tok predict"""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import msgspec
+from typer import Argument, Option
+
+from .. import readers
+from .._base.files import replacing
+from .._base.images import Image, read_image
+from ..columns._annotations import Annotations, Id
+from ..columns._objects import Objects
+from ..metrics._records import records
+from ..readers._files import files_below, is_image
+from . import _options as options
+from ._terminal import counted, note, progress, wrote
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+_BATCH, _BATCH_BYTES = 16, 2**28
+
+
+class _Source(NamedTuple):
+    paths: list[Path]
+    ids: list[Id]
+    dataset: Annotations | None
+
+    def image(self, row: int) -> Image:
+        return self.dataset.image(row) if self.dataset else read_image(self.paths[row])
+
+
+def predict(
+    run: Annotated[Path, Argument(help="The folder that `train` wrote.")],
+    inputs: Annotated[list[Path], Argument(help="Images, folders of images, or one dataset.", metavar="IMAGES...")],
+    out: Annotated[Path, Option(help="The JSON file of COCO results.", metavar="FILE")],
+    split: options.Split = None,
+    images: options.Images = None,
+    pictures: Annotated[Path | None, Option("--draw", help="Draw each image here.", metavar="FOLDER")] = None,
+    min_score: Annotated[
+        float | None, Option(help="Default: 0.05, which suits AP, and 0.3 in pictures.", min=0, max=1)
+    ] = None,
+    max_tokens: Annotated[int | None, Option(help="The longest sequence. Default: the run's.", min=2)] = None,
+) -> None:
+    """Find objects in images with a trained model."""
+    from ..model import load
+    from ..model._run import MIN_SCORE, SHOWN_SCORE
+    from ..model._training import FILES
+
+    model, source = load(run), _source(inputs, split, images)
+    category_ids = _category_ids(model, source.dataset)
+    guard = options.Guard([run / name for name in FILES], source.paths, source.dataset)
+    drawings = [pictures / name for name in _picture_names(source.paths)] if pictures else []
+    guard.check(out, *drawings)
+
+    results, unread, cut, foreign = [], list[int](), [], Counter[str]()
+    lowest, shown = (MIN_SCORE, SHOWN_SCORE) if min_score is None else (min_score, min_score)
+    with replacing(out) as file, progress("Predicting", len(source.paths)) as advance:
+        for batch in _batches(source, unread):
+            found = model.predict(batch.values(), min_score=lowest, max_tokens=max_tokens)
+            for (row, image), objects in zip(batch.items(), found, strict=True):
+                cut += [source.paths[row].name] * bool(objects.problems)
+                for record in records(objects, source.ids[row], list(range(len(category_ids)))):
+                    if (category := category_ids[record["category_id"]]) is None:
+                        foreign[model.class_names[record["category_id"]]] += 1
+                    else:
+                        results.append(record | {"category_id": category})
+                if drawings:
+                    _draw(drawings[row], image, objects, model, shown)
+                advance()
+        if len(unread) == len(source.paths):
+            raise ValueError("No image could be read, so nothing was written.")
+        file.write(msgspec.json.encode(results))
+
+    wrote(f"{len(results)} objects in {len(source.paths) - len(unread)} images", out)
+    if foreign:
+        note(f"Left out objects of classes that the dataset does not have: {counted(foreign)}")
+    if cut:
+        note(f"{len(cut)} images reached the length limit, such as {', '.join(cut[:3])}. Raise --max-tokens.")
+    if unread:
+        raise ValueError(f"{len(unread)} images could not be read, and are named above. The others' results are kept.")
+
+
+def _source(inputs: list[Path], split: str | None, images: Path | None) -> _Source:
+    """Loose images have their paths for ids, from the folder that was given."""
+    if len(inputs) == 1 and not (is_image(inputs[0].name) and not inputs[0].is_dir()) and _is_dataset(inputs[0]):
+        dataset = options.load_dataset(inputs[0], split, images)
+        source = _Source(dataset.image_paths, dataset.image_ids, dataset)
+    else:
+        options.refuse_with("without a dataset", split=split, images=images)
+        paths = [file for path in inputs for file in (files_below(path, images=True) if path.is_dir() else [path])]
+        paths, root = list(dict.fromkeys(paths)), inputs[0] if len(inputs) == 1 and inputs[0].is_dir() else None
+        source = _Source(paths, [(path.relative_to(root) if root else path).as_posix() for path in paths], None)
+    if not source.paths:
+        raise ValueError(f"There are no images in {inputs[0]}.")
+    return source
+
+
+def _is_dataset(path: Path) -> bool:
+    try:
+        readers.splits(path)
+    except ValueError:
+        if not path.is_dir():
+            raise
+        note(f"{path} is not a dataset that can be read, so each image's id is its file's name.")
+        return False
+    return True
+
+
+def _category_ids(model: "Model", dataset: Annotations | None) -> list[Id | None]:
+    """For each of the model's labels, the id of the dataset's class of that name."""
+    if dataset is None or not dataset.class_names:
+        return [*model.category_ids] or [0]
+    if dataset.class_names == model.class_names:
+        return [*dataset.category_ids]
+    ids = dict(zip(dataset.class_names, dataset.category_ids, strict=True))
+    if ids.keys().isdisjoint(model.class_names):
+        raise ValueError(
+            f"The dataset has none of the model's classes, such as {', '.join(model.class_names[:3])}. "
+            "Rename its classes, or give its images without the annotations."
+        )
+    return [ids.get(name) for name in model.class_names]
+
+
+def _batches(source: _Source, unread: list[int]) -> Iterator[dict[int, Image]]:
+    batch: dict[int, Image] = {}
+    for row in range(len(source.paths)):
+        try:
+            batch[row] = source.image(row)
+        except (OSError, ValueError) as error:
+            note(f"warning: {error}")
+            unread.append(row)
+        if len(batch) == _BATCH or sum(image.nbytes for image in batch.values()) > _BATCH_BYTES:
+            yield batch
+            batch = {}
+    yield batch
+
+
+def _picture_names(paths: list[Path]) -> list[str]:
+    """Numbered, if two images have one name."""
+    unique = len({path.stem.casefold() for path in paths}) == len(paths)
+    return [f"{path.stem}.png" if unique else f"{row}_{path.stem}.png" for row, path in enumerate(paths)]
+
+
+def _draw(path: Path, image: Image, objects: Objects, model: "Model", min_score: float) -> None:
+    from PIL import Image as Pillow
+
+    from .. import draw
+
+    scores: Any = objects.scores
+    picture = draw.objects(image, objects[scores >= min_score], class_names=model.class_names, skeleton=model.skeleton)
+    with replacing(path) as file:
+        Pillow.fromarray(picture).save(file, "PNG", compress_level=3)
