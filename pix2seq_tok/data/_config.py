@@ -7,6 +7,7 @@ import msgspec
 import yaml
 
 from .._base.files import PathLike
+from .._base.yaml_files import load_yaml
 from ..columns._annotations import Annotations
 from ..fields._field import field_from
 from ..grammar._quantizer import Quantizer
@@ -17,7 +18,6 @@ from ..training._targets import TrainingOptions
 from ._albumentations import A
 from ._augment import Augment
 from ._dataset import TokenDataset
-from ._yaml import load_yaml
 
 _Transforms = list[str | dict[str, dict[str, Any] | None]]
 

@@ -43,6 +43,7 @@ class Format(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         one_of("axes", self.axes, ("xy", "yx"))
         if not isinstance(self.numbers, Numbers):
             raise ValueError(f"numbers must be a formats.Numbers, got {self.numbers!r:.60}.")
+        msgspec.structs.force_setattr(self, "also_reads", tuple(self.also_reads))  # a list cannot be hashed
         for syntax in (self.syntax, *self.also_reads):
             if not isinstance(syntax, Syntax):
                 raise ValueError(f"A syntax is a formats.Json, Tokens, Phrases or Attributes, got {syntax!r:.60}.")

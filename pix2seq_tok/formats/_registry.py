@@ -7,6 +7,7 @@ import yaml
 
 from .._base.checks import one_of
 from .._base.files import PathLike
+from .._base.yaml_files import load_yaml
 from ._format import Format
 from ._table import FORMATS
 from ._trial import check_declaration
@@ -43,8 +44,8 @@ def load(file: PathLike) -> Format:
     """
     path = Path(file)
     try:
-        parse = msgspec.json.decode if path.suffix.lower() == ".json" else yaml.safe_load
-        document = parse(path.read_text(encoding="utf-8-sig"))
+        is_json = path.suffix.lower() == ".json"  # YAML takes no tabs
+        document = msgspec.json.decode(path.read_text(encoding="utf-8-sig")) if is_json else load_yaml(path)
         if not isinstance(document, dict):
             raise ValueError("expected the fields of a format, such as name, syntax and numbers.")
         base = msgspec.to_builtins(get(document.pop("base"))) if "base" in document else {}

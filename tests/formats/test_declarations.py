@@ -55,6 +55,11 @@ def test_an_object_is_not_written_to_take_the_label_before_it():
             write(sample(name, ["owl", ""]), name)
 
 
+def test_an_answer_in_another_declared_syntax():
+    both = Format("both", Json(), also_reads=[Tokens()])
+    assert read("owl<loc_0><loc_0><loc_500><loc_500>", both).boxes.tolist() == [[0, 0, 320, 240]]
+
+
 def test_a_registered_format_has_a_name():
     try:
         formats.register(SHIKRA)
@@ -89,6 +94,7 @@ def test_a_file_may_start_from_a_known_format(tmp_path):
         ("syntax: {kind: phrases, box: '{},{},{}'}", "box must be text with 4"),
         ("syntax: {kind: json}\nnumbers: {quantizer: best}", "quantizer must be one of"),
         ("syntax: {kind: phrases, box: '{}{}{}{}'}", "cannot read what it writes"),
+        ("syntax: {kind: json}\nsyntax: {kind: tokens}", "is repeated"),
         ("syntax: [", "expected"),
         ("", "expected the fields of a format"),
     ],

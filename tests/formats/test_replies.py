@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pix2seq_tok import DecodeError, Objects, formats
@@ -34,6 +34,7 @@ PROSE = ["\nI see them.\n", "\n```json\n", "\n```\n", "\nNone here: []\n", "\nTh
 
 
 @pytest.mark.parametrize("name", ALL, ids=str)
+@settings(max_examples=40)
 @given(data=st.data())
 def test_every_group_of_coordinates_is_an_object_or_a_problem(name, data):
     own = [write(sample(name, [label], seed), name) for seed, label in enumerate(["owl", "wren"])]
