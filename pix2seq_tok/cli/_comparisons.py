@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from ..tokenizer._tasks import fitted
 from ..tokenizer._tokenizer import Tokenizer
 from ._outputs import Outputs
 from ._results import read_results
+
+if TYPE_CHECKING:
+    from ..data import Config
 
 
 class Comparison(NamedTuple):
@@ -76,11 +79,9 @@ def predicted(path: Path, annotations: Annotations, min_score: float) -> Iterato
         yield Comparison(annotations.image_ids[row], backdrop(annotations, row), panels)
 
 
-def augmented(path: Path, annotations: Annotations) -> Iterator[Comparison]:
+def augmented(config: "Config", annotations: Annotations) -> Iterator[Comparison]:
     """The image tensor of a real batch, and the objects that its ids decode to."""
-    from ..data import Config
-
-    dataset = Config(path).dataset(_OrBlank(annotations))
+    dataset = config.dataset(_OrBlank(annotations))
     for row, image_id in enumerate(annotations.image_ids):
         batch = dataset.collate([dataset[row]])
         image = batch["images"][0]

@@ -1,5 +1,6 @@
 """A file of COCO results, and the options for scoring."""
 
+import math
 from collections import Counter
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from typer import Option
 from ..columns._annotations import Annotations, Id, plain_id
 from ..metrics._records import Record
 from ..readers._files import naming, text_of
+from ..readers._shapes import box_round, corners_of, number, upright
 
 MaxObjects = Annotated[
     int | None, Option(help="AP scores this many objects of a class an image. Default: 100, or 20 poses.", min=1)
@@ -61,7 +63,19 @@ def read_results(path: Path, truth: Annotations) -> list[Record]:
             for key, table in ("image_id", images), ("category_id", categories):
                 if key in result:
                     result[key] = table.get(_id(result[key]), result[key])
-        return results
+        return _turned(results)
+
+
+def _turned(results: list[Record]) -> list[Record]:
+    """CVAT writes a rectangle before it is turned, and the degrees beside it. They are read as in the truth."""
+    stated = [result.get("attributes") for result in results]
+    degrees = [isinstance(own, dict) and own.get("rotation") for own in stated]
+    for result, turn in zip(results, degrees, strict=True) if any(degrees) else ():
+        x, y, w, h = msgspec.convert(result.get("bbox"), tuple[float, float, float, float], strict=False)
+        angle = 0 if result.get("segmentation") else math.radians(number(turn or 0, "a rotation"))
+        left, top, right, bottom = box_round(corners_of(box := (x, y, x + w, y + h), angle))
+        result |= {"rotated_boxes": upright(box, angle), "bbox": [left, top, right - left, bottom - top]}
+    return results
 
 
 def _id(written: Any) -> Id:

@@ -9,6 +9,7 @@ from typer import Option
 
 from .._base.files import replacing
 from ..formats._convert import Resizing
+from ..tokenizer._tasks import columns_written
 from . import _options as options
 from ._outputs import Outputs
 from ._terminal import progress, wrote
@@ -48,7 +49,12 @@ def show(
         comparisons = _comparisons.predicted(predictions, annotations, min_score)
     elif config:
         options.refuse_with("with --config", task=task, bins=bins, tokenizer=tokenizer)
-        comparisons = _comparisons.augmented(config, annotations)
+        from ..data import Config
+
+        recipe = Config(config)
+        if annotations._masks and "polygons" in columns_written(recipe.tokenizer(annotations)):
+            annotations = options.load_dataset(path, split, images, "polygons")
+        comparisons = _comparisons.augmented(recipe, annotations)
     else:
         tokenizers = options.load_tokenizers(annotations, task, bins, tokenizer, "64")
         comparisons = _comparisons.round_trips(annotations, tokenizers)

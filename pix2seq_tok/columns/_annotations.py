@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -97,6 +97,8 @@ class Annotations(Batch):
         """
         batch = from_images(objects)
         typed, count = batch._typed(), len(batch)
+        if isinstance(images, Iterator):
+            images = list(images)
         if images is not None and (isinstance(images, str | os.PathLike) or len(images) != count):
             raise ValueError(f"images must hold one path or array for each of the {count} images.")
         names = _class_names(typed, class_names)
@@ -197,9 +199,10 @@ class Annotations(Batch):
 
 def _class_names(typed: dict[str, Any], given: Sequence[str] | None) -> list[str]:
     """Labels are added to `typed` where its texts are the given names."""
-    if isinstance(given, str) or not all(isinstance(name, str) for name in (() if given is None else given)):
-        raise ValueError(f"class_names must be a list of strings, got {given!r:.60}.")
-    names = None if given is None else [str(name) for name in given]
+    listed = [] if given is None else list(given)
+    if isinstance(given, str | Mapping | set | frozenset) or not all(isinstance(name, str) for name in listed):
+        raise ValueError(f"class_names must be a list of strings, in the order of the labels; got {given!r:.60}.")
+    names = None if given is None else [str(name) for name in listed]
     if "labels" not in typed and "texts" in typed and names is not None:
         labels = {name: label for label, name in enumerate(names)}
         if unknown := set(typed["texts"].values) - labels.keys():

@@ -51,6 +51,8 @@ class RotatedBoxes(Geometry):
         """Exact under shifts, turns, mirrors and even scaling. Where the map makes a parallelogram of a box, the
         result has its centre, its area, and the direction and length of its longer side.
         """
+        if (matrix[:, :2] == np.eye(3, 2)).all() and matrix[2, 2] == 1:  # a shift changes no side or angle at all
+            return self.wrap(self.values + np.array((*matrix[:2, 2], 0, 0, 0)))
         a, b, c, d = moved_points(self.corners(), matrix).transpose(1, 0, 2)
         (ux, uy), (vx, vy) = (b + c - a - d).T / 2, (c + d - a - b).T / 2
         width, height, area = np.hypot(ux, uy), np.hypot(vx, vy), np.abs(ux * vy - uy * vx)

@@ -65,8 +65,7 @@ class Config:
         declared = self._file.tokenizer
         if isinstance(declared, str):
             return Tokenizer.load(self.path.parent / declared)
-        joints = {"count": len(annotations.skeleton.names)} if annotations.skeleton else {}
-        layout = [{**joints, **field} if field.get("field") == "keypoints" else field for field in declared.layout]
+        layout = [_completed(field, annotations) for field in declared.layout]
         labelled = any(field.get("field") == "label" and field.get("column", "labels") == "labels" for field in layout)
         arguments = msgspec.structs.asdict(declared)
         if declared.num_classes is None:
@@ -80,6 +79,15 @@ class Config:
         """With `training=False`, images are only resized."""
         augment = self._training if training else self._testing
         return TokenDataset(annotations, self.tokenizer(annotations), augment=augment, seed=seed, **self._options)
+
+
+def _completed(field: dict[str, Any], annotations: Annotations) -> dict[str, Any]:
+    """With the count that the dataset knows."""
+    if field.get("field") == "keypoints" and annotations.skeleton:
+        return {"count": len(annotations.skeleton.names), **field}
+    if field.get("field") == "label" and (names := annotations.value_names.get(str(field.get("column")))):
+        return {"classes": len(names), **field}
+    return field
 
 
 def _options(written: dict[str, Any]) -> Any:

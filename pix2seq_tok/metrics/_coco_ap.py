@@ -105,15 +105,17 @@ class Scoring:
         pairs, given = np.zeros((2, len(_THRESHOLDS)), int)
         for group, found in self.groups.items():
             count = sum(result["score"] >= min_score for result in found)  # they are in the order of their scores
-            given += count
+            # A pose without one joint claims nothing, as in the truth.
+            blank = {i for i in range(count) if self.truth.task == "keypoints" and not any(found[i]["keypoints"])}
+            given += count - len(blank)
             if not len((allowed := self._pairs[group].only(self._pairs[group].found < count)).true):
                 continue
             excused = np.array([record["optional"] for record in self.truth.groups[group]])[allowed.true]
-            needed, optional = allowed.only(~excused), allowed.only(excused)
+            needed, optional = allowed.only(~excused & ~np.isin(allowed.found, list(blank))), allowed.only(excused)
             for i, least in enumerate(_THRESHOLDS):
                 partners = one_to_one(needed.reaching(least))
                 pairs[i] += len(partners)
-                given[i] -= len(set(optional.reaching(least).found.tolist()).difference(partners.values()))
+                given[i] -= len(set(optional.reaching(least).found.tolist()).difference(partners.values(), blank))
         figures = [rates(hits, wanted, count) for hits, count in zip(pairs.tolist(), given.tolist(), strict=True)]
         mean = float(np.mean([f1 for _, _, f1 in figures]))
         return dict(zip(("precision50", "recall50", "f1_50"), figures[0], strict=True)) | {"f1": mean}

@@ -25,6 +25,7 @@ class _Result(msgspec.Struct, omit_defaults=True):
     segmentation: list[list[float]] | _Mask | None = None
     polygons: list[list[float]] | None = None
     holes: list[list[float]] | None = None
+    text: Any = None
 
 
 def checked(annotations: Annotations, results: Sequence[Record]) -> list[Record]:

@@ -31,6 +31,9 @@ class Truth:
         self.images, self.task = images, task
         self.image_ids = dataset.image_ids if dataset is not None else list(range(len(images)))
         self.sizes = [pixel_size(objects) for objects in images]
+        # Masks cannot be drawn in normalized coordinates, so there polygons go by their shapes, as other geometry does.
+        self.pixelless = task == "polygons" and any(min(size) < 2 for size in self.sizes)
+        self._by_shape = task not in KEYS or self.pixelless
         listed = [
             {**record, "place": place, "optional": False, "iscrowd": 0}
             for row, objects in enumerate(images)
@@ -51,7 +54,7 @@ class Truth:
             lacking = not record.get({**KEYS, "keypoints": "num_keypoints", "points": "bbox"}.get(task, task))
             record["region"] = lacking or "place" not in record
             record["optional"] |= record["region"]
-            if task == "polygons" and not lacking:
+            if task == "polygons" and not lacking and not self._by_shape:
                 with self.naming(record, "the truth of "):
                     record["_mask"] = as_mask(record["segmentation"], *self.sizes[record["image_id"]])
             self.groups[record["image_id"], record["category_id"]].append(record)
@@ -83,7 +86,7 @@ class Truth:
 
     def prepared(self, found: list[Record]) -> list[Record]:
         """The results of one group. Shapes that COCO does not have go by their own extent and area."""
-        if self.task in KEYS:
+        if not self._by_shape:
             return [self._prepared(result) for result in found]
         with self.naming(found[0], "a result for "):
             objects = as_objects(found, self.images[found[0]["image_id"]], [self.task])
@@ -92,20 +95,25 @@ class Truth:
 
     def overlaps(self, found: list[Record], truths: list[Record]) -> Floats:
         """A row for each prepared result, and a column for each true record of its group."""
+        table = self._oks(found, truths) if self.task == "keypoints" else self._iou(found, truths)
+        if self.images[truths[0]["image_id"]].labels is None and all("text" in r for r in (*found, *truths)):
+            ours, theirs = ([str(r["text"]).strip().casefold() for r in side] for side in (truths, found))
+            table = table * (np.array(theirs)[:, None] == np.array(ours))  # texts are all that tells classes apart
+        return table
+
+    def _iou(self, found: list[Record], truths: list[Record]) -> Floats:
         from pycocotools import mask
 
-        if self.task == "keypoints":
-            return self._oks(found, truths)
         regions = np.array([record["region"] for record in truths], np.uint8)
         boxes = np.array([result["bbox"] for result in found], float)
-        if self.task not in KEYS:
+        if self._by_shape:
             boxes[:, 2:] = boxes[:, 2:].clip(1e-6)  # so that a point or a level line can lie in a region
         table = np.asarray(mask.iou(boxes, [record["bbox"] for record in truths], regions))
         if self.task == "polygons" and (masked := [i for i, record in enumerate(truths) if "_mask" in record]):
             table[:, masked] = mask.iou(
                 [r["_mask"] for r in found], [truths[i]["_mask"] for i in masked], regions[masked]
             )
-        elif self.task not in KEYS and len(own := np.flatnonzero(regions == 0)):
+        elif self._by_shape and len(own := np.flatnonzero(regions == 0)):
             image = self.images[truths[0]["image_id"]]
             ours, theirs = image[[truths[i]["place"] for i in own]], as_objects(found, image, [self.task])
             true, other, overlaps = candidates(ours.replace(labels=None, texts=None), theirs, self.task, 0.5)

@@ -69,7 +69,8 @@ def _usual_task(annotations: Annotations, found: list[Record]) -> str:
             return name
     if all("points" in r and not any(r.get("bbox", ())[2:]) for r in found):
         return "points"
-    return next((name for name, key in KEYS.items() if all(r.get(key) for r in found)), "boxes")
+    shared = [name for name, key in KEYS.items() if all(r.get(key) for r in found)]
+    return next((name for name in shared if any(any(r[KEYS[name]]) for r in found)), "boxes")
 
 
 def _geometry(truth: Truth, found: list[Record], variant: Variant) -> dict[str, float | None]:

@@ -5,6 +5,7 @@ import numpy as np
 from .._base.checks import Bools, Floats, Ints
 from ..columns import Keypoints
 from ..columns._objects import Objects
+from ._overlaps import pose_sizes
 from ._pairing import Images, classes, grown, images_of, touching
 
 _NEAR = 0.5  # of an animal's size: a prediction with a larger mean error is taken only if no better one is left
@@ -33,7 +34,7 @@ def keypoints(truths: Images, founds: Images, *, threshold: float = 0.1) -> dict
             continue
         if (count := ours.values.shape[1]) != theirs.values.shape[1]:
             raise ValueError(f"image {number}: the truth has {count} joints, a prediction {theirs.values.shape[1]}.")
-        sizes = _sizes(truth, ours)
+        sizes = pose_sizes(truth)
         true, chosen = _pairs(ours, theirs, sizes, classes(truth, found), found.scores)
         errors, both = _errors(ours, theirs, true, chosen)
         total += float(errors[both].sum())
@@ -50,13 +51,6 @@ def _poses(objects: Objects, whose: str) -> Keypoints:
     if len(objects) and objects.keypoints is None:
         raise ValueError(f"{whose} objects without keypoints. Score other geometry with metrics.match.")
     return Keypoints.wrap(objects.keypoints, objects.visibility) if len(objects) else Keypoints([])
-
-
-def _sizes(truth: Objects, poses: Keypoints) -> Floats:
-    """The longer side of each box. A lone joint has none, and goes by a quarter of the image's diagonal."""
-    boxes = poses.extents() if truth.boxes is None else truth.boxes
-    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-    return np.asarray(np.where(sides > 0, sides, np.hypot(truth.width, truth.height) / 4))
 
 
 def _errors(ours: Keypoints, theirs: Keypoints, true: Ints, found: Ints) -> tuple[Floats, Bools]:

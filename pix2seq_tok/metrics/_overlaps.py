@@ -41,7 +41,16 @@ def object_areas(objects: Objects) -> Floats:
     for column in reversed(objects.geometry().values()):
         own = column.areas()
         areas = np.where(own > 0, own, areas)
+    if objects.visibility is not None:  # OKS divides by the area, which a lone joint or joints in a row do not have
+        areas = np.where((areas > 0) | ~objects.visibility.any(axis=1), areas, pose_sizes(objects) ** 2)
     return areas
+
+
+def pose_sizes(objects: Objects) -> Floats:
+    """The longer side of each box. A lone joint has none, and goes by a quarter of the image's diagonal."""
+    boxes = objects.column("keypoints").extents() if objects.boxes is None else objects.boxes
+    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    return np.asarray(np.where(sides > 0, sides, np.hypot(objects.width, objects.height) / 4))
 
 
 def closeness(offsets: Floats, sigmas: Floats, areas: Any) -> Floats:

@@ -134,10 +134,8 @@ class Bench:
         kinds = (objects._schema[task] for objects in images if len(objects) and task in objects._schema)
         self.measure = next(map(measure_name, kinds), None)
         self.max_objects, self.remark = max_objects, ""
-        # Masks cannot be drawn in normalized coordinates.
-        pixelless = task == "polygons" and any(min(objects.width, objects.height) < 2 for objects in images)
         self.truth = Truth(source, task, sigmas) if self.measure else None
-        self.scored = self.truth is not None and not pixelless
+        self.scored = self.truth is not None and not self.truth.pixelless
         self.areas = self.truth.areas[np.concatenate(kept)] if self.truth else np.zeros(self.rows[-1])
 
     @classmethod

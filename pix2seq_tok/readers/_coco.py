@@ -35,6 +35,8 @@ def read(source: Source) -> Annotations:
     categories = _categories(documents)
     images, columns = _Images(), Columns(list(categories), source.left_out, trace=bool(source.masks))
     for file, document in documents.items():
+        for key in ("neg_category_ids", "not_exhaustive_category_ids"):
+            source.left_out[f"values of {key!r}"] += sum(bool(getattr(image, key)) for image in document.images)
         with naming(file):
             rows = images.add(document.images, _finder(file, source.images), _split_of(file, source.root) or file.stem)
             columns.add(document.annotations, rows, images.sizes)

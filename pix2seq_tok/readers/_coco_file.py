@@ -29,6 +29,8 @@ class Image(msgspec.Struct, gc=False):
     coco_url: str | None = None
     width: float | None = None
     height: float | None = None
+    neg_category_ids: Any = None  # LVIS says which classes were looked for; COCO's AP takes it that all were
+    not_exhaustive_category_ids: Any = None
 
     def written_path(self) -> str:
         """LVIS has only an address, which ends in the folder and the file."""

@@ -52,3 +52,14 @@ def test_a_whole_file_goes_by_its_names_and_not_its_numbers(run, dataset):
     assert json.loads(run("evaluate", dataset, save("other.json", document), "--json").out)["ap"] == pytest.approx(1)
     document["categories"][3]["name"] = "heron"
     assert "'heron'" in run("evaluate", dataset, save("other.json", document), fails=True).err
+
+
+@pytest.mark.parametrize("task", ["boxes", "rotated_boxes"])
+def test_a_file_with_cvats_rotations_agrees_with_itself(run, task):
+    shapes = [{"bbox": [50, 40, 60, 20], "attributes": {"rotation": 330.0}}, {"bbox": [5, 5, 20, 30]}]
+    document = {
+        "images": [{"id": 1, "width": 200, "height": 100}],
+        "annotations": [{"image_id": 1, "category_id": 1, **shape} for shape in shapes],
+    }
+    Path("cvat.json").write_text(json.dumps(document))
+    assert json.loads(run("evaluate", "cvat.json", "cvat.json", "--task", task, "--json").out)["f1"] == 1

@@ -67,6 +67,9 @@ def test_run_length_masks_are_drawn_on_both_sides(run, plain):
     }.items():
         run("show", plain, "--out", name, *options)
         assert drawn(name) == expected(2)
+    Path("outlines.yaml").write_text("tokenizer: {layout: [{field: polygon}], bins: 640}")
+    run("show", plain, "--out", "samples", "--config", "outlines.yaml")
+    assert drawn("samples") == expected(1)
     [result] = json.loads(run("roundtrip", plain, "--task", "polygons", "--bins", 2000, "--json").out)["results"]
     assert (result["ap"], result["matched"]) == pytest.approx((1, 1))
 

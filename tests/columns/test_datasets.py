@@ -111,3 +111,12 @@ def test_crowd_regions_follow_their_image(tmp_path):
 
 def test_an_image_chosen_twice_gets_another_id():
     assert p2s.scenes.generate(2, size=32)[[1, 1]].image_ids == [1, "1#2"]
+
+
+def test_names_and_images_come_in_order_or_are_refused():
+    objects = [Objects(points=[[1, 1]], labels=[1], width=4, height=3)]
+    data = Annotations.from_objects(objects, images=iter([np.zeros((3, 4, 3), np.uint8)]), class_names=iter("ab"))
+    assert (data.class_names, data.image(0).shape) == (["a", "b"], (3, 4, 3))
+    for unordered in ({"b": 1, "a": 0}, {"a", "b"}):
+        with pytest.raises(ValueError, match="in the order of the labels"):
+            Annotations.from_objects(objects, class_names=unordered)

@@ -136,3 +136,8 @@ def test_a_list_of_tensors_that_need_gradients():
 def test_a_fault_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_rotated_box_in_view_keeps_its_very_values():
+    ship = Objects(rotated_boxes=[[40, 50, 31, 17, 4.5]], **SIZE)
+    assert ship.moved(turn(0, shift=(3, 4)), **SIZE).clipped().rotated_boxes.tolist() == [[43, 54, 31, 17, 4.5]]

@@ -131,3 +131,10 @@ def test_tasks_with_vocabularies_of_their_own_are_not_mixed():
 def test_what_is_not_a_pair_is_refused_in_words(items):
     with pytest.raises(ValueError, match=r"item 0: expected \(image, Objects\)"):
         TokenDataset(items, Tokenizer([Box()], bins=9))[0]
+
+
+def test_a_config_takes_the_number_of_an_attributes_values_from_the_dataset(tmp_path):
+    (tmp_path / "a.yaml").write_text("tokenizer: {layout: [{field: box}, {field: label, column: colour}], bins: 9}")
+    data = SCENES[:]
+    data.value_names = {"colour": ["", "blue", "red"]}
+    assert Config(tmp_path / "a.yaml").tokenizer(data).layout[1] == Label(column="colour", classes=3)

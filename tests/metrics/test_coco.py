@@ -264,3 +264,45 @@ def test_further_columns_are_written():
     assert (record["colour"], record["track_ids"]) == (3, 41)
     [record] = through_a_file([found.replace(score=columns.Categories([7]))], dataset(found))
     assert (record["score"], record["score_"]) == (1, 7)
+
+
+def test_normalized_polygons_score_as_their_shapes_do():
+    size = {"width": 1, "height": 1}
+    frame = Objects(polygons=[[rectangle(0.1, 0.1, 0.3, 0.3)]], holes=[[rectangle(0.15, 0.15, 0.18, 0.14)]], **size)
+    truth = dataset(frame)
+    assert coco.evaluate(truth, through_a_file([frame], truth))["ap"] == pytest.approx(1)
+    filled = coco.evaluate(truth, through_a_file([frame.replace(holes=None)], truth))  # an IoU of 0.72
+    assert (filled["ap"], filled["f1"]) == pytest.approx((0.5, 0.5))
+
+
+@pytest.mark.parametrize(("texts", "score"), [(["Cat ", "dog"], 1), (["dog", "cat"], 0), (None, 1)])
+def test_truth_with_texts_alone_is_found_only_under_its_own_text(texts, score):
+    pets = Objects(boxes=[[0, 0, 20, 20], [40, 40, 70, 70]], texts=["cat", "dog"], **SIZE)
+    scores = coco.evaluate(dataset(pets), through_a_file([pets.replace(texts=texts)], dataset(pets)))
+    assert (scores["ap"], scores["f1"]) == pytest.approx((score, score))
+
+
+@pytest.mark.parametrize(("kind", "task"), [("mixed", "keypoints"), ("shapes", "polygons")])
+def test_a_pose_without_joints_claims_nothing(kind, task):
+    joints = [[(50, 50), (60, 70)] if kind == "mixed" else [(0, 0)] * 2, [(0, 0)] * 2]
+    outlines = [[rectangle(45, 45, 30, 30)], [rectangle(90, 60, 9, 9)]]
+    both = Objects(polygons=outlines, keypoints=joints, visibility=np.any(joints, axis=2), **SIZE)
+    scores = coco.evaluate(dataset(both), through_a_file([both], dataset(both)))
+    assert (scores["task"], scores["f1"]) == (task, 1)
+
+
+@pytest.mark.parametrize("joints", [[(30, 40)], [(30, 40), (70, 40)]])
+def test_a_pose_without_area_can_be_found(joints):
+    truth = dataset(pose := Objects(keypoints=[joints], **SIZE))
+    for shift, score in (0.5, 1), (70, 0):
+        found = pose.replace(keypoints=pose.keypoints + shift)
+        assert coco.evaluate(truth, through_a_file([found], truth))["ap"] == pytest.approx(score)
+        assert metrics.match(pose, found).f1 == score
+
+
+def test_lvis_says_what_its_scores_leave_out(tmp_path):
+    image = {"id": 4, "neg_category_ids": [2], "not_exhaustive_category_ids": [], **SIZE}
+    (tmp_path / "a.json").write_text(
+        json.dumps({"images": [image], "annotations": [result(bbox=[1, 1, 5, 5], score=1)]})
+    )
+    assert readers.read(tmp_path / "a.json").left_out == {"values of 'neg_category_ids'": 1}
