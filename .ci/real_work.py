@@ -5,6 +5,7 @@ With no argument it lists the extras.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,8 +44,13 @@ def core():
     assert score(outlines, "decoded.json") > 0.9
     command("show", outlines, "--tokens", "tokens.jsonl", "--count", 2, "--out", "pictures")
     assert len(list(Path("pictures").iterdir())) == 2
-    command("export", outlines, "--format", "qwen3-vl", "--out", "export.jsonl")
-    command("decode", "export.jsonl", "--format", "qwen3-vl", "--dataset", outlines, "--out", "answers.json")
+    turned = DATA / "yolo_obb_dota8"
+    command("encode", turned, "--task", "rotated_boxes", "--out", "turned.jsonl")
+    command("decode", "turned.jsonl", "--results", "--out", "turned.json")
+    assert score(turned, "turned.json") > 0.9
+    Path("mine.yaml").write_text("base: qwen3-vl\nnumbers: {frame: pixels}")
+    command("export", outlines, "--trainer", "llamafactory", "--format", "mine.yaml", "--out", "export.jsonl")
+    command("decode", "export.jsonl", "--format", "mine.yaml", "--dataset", outlines, "--out", "answers.json")
     assert score(outlines, "answers.json") > 0.9
 
 
@@ -97,13 +103,30 @@ def data():
 
 
 def geo():
-    from pix2seq_tok import geo
+    from pix2seq_tok import geo, readers
 
-    tile = geo.open_image(DATA / "buildings_spacenet/original/sample_geotiff.tif")[100:300, 200:500]
+    folder = DATA / "buildings_spacenet/original"
+    tile = geo.open_image(folder / "sample_geotiff.tif")[100:300, 200:500]
     assert tile.shape == (200, 300, 3) and tile.std() > 10
+    image, roofs = shutil.copy(folder / "sample_geotiff.tif", "a.tif"), readers.read(folder / "coco_sample_2.json")[0]
+    assert geo.write_geojson("a.geojson", roofs, images=image)
+    assert abs(readers.read("a.geojson")[0].extents() - roofs.column("polygons").extents()).max() < 0.1
 
 
-WORK = {job.__name__: job for job in (core, plot, text, torch, data, geo)}
+def model():
+    from pix2seq_tok import model
+
+    dataset = DATA / "yolo_segment_coco8"
+    Path("small.yaml").write_text("train: {image_size: [64, 64], max_tokens: 40, checks: 1}")
+    options = ["--task", "boxes", "--config", "small.yaml", "--encoder", "microsoft/resnet-50"]
+    command("train", dataset, "--out", "run", "--steps", 4, *options)
+    command("predict", "run", dataset, "--split", "val", "--min-score", 0, "--out", "found.json", "--draw", "pictures")
+    assert json.loads(Path("found.json").read_text()) and len(list(Path("pictures").iterdir())) == 4
+    assert 0 <= score(dataset, "found.json", "--split", "val") <= 1
+    assert len(model.load("run").class_names) == 80
+
+
+WORK = {job.__name__: job for job in (core, plot, text, torch, data, geo, model)}
 
 if __name__ == "__main__":
     if len(sys.argv) == 1:
