@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from .._base.images import _EXIF_ORIENTATION
 from ..readers._files import naming, text_of
 from ._lines import Record, write_records
 from ._options import Guard
@@ -22,7 +23,6 @@ _IMAGE = "<image>"
 # Trainers put media or numbers in place of these, and chat templates end a turn at a <|mark|>.
 _RESERVED = re.compile(r"<(image|video|audio|bbox|ref-object|start_of_\w+|end_of_\w+|[be]os|/?s)>|<\|[^<>]*\|>")
 _PATCH = 28  # pixels a side for one token, as in Qwen's models, whose images cost more than most
-_EXIF_ORIENTATION = 0x0112
 
 
 class _Defaults(NamedTuple):

@@ -12,9 +12,7 @@ from .._base.checks import Floats, whole
 from ._coco_truth import Group, Truth
 from ._match import rates
 from ._pairing import Candidates, one_to_one, separated
-from ._records import Record, records
-
-__all__ = ["Record", "Scoring", "records"]
+from ._records import Record
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _SIZES = ("ap", "ap_small", "ap_medium", "ap_large")  # in the order of pycocotools' ranges of area

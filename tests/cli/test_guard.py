@@ -99,3 +99,10 @@ def test_names_never_steer_the_terminal(run, capsys):
     assert json.loads(printed) == {name: name}
     for text in (done.out, failed.err, table, printed):
         assert "title" in text and text.replace("\n", "").isprintable()
+
+
+def test_a_picture_does_not_replace_an_image(run):
+    data = make_coco("data/a.json", {"001_11.png": [("cat", 1, 2, 3, 4)]}, size=(9, 9))
+    before = snapshot()
+    assert "is an input" in run("show", data, "--out", "data", fails=True).err
+    assert snapshot() == before
