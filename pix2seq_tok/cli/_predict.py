@@ -1,18 +1,22 @@
 """pix2seq-tok predict"""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 from typer import Argument, Option
 
-from .. import readers
+from .. import geo, readers
 from .._base.files import replacing
 from .._base.images import Image, read_image
+from .._base.rasters import is_raster
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
+from ..geo._write import PIXELS_NOTE, frames_of
 from ..metrics._records import records
 from ..readers._files import files_below, is_image
 from . import _options as options
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from ..model import Model
 
 _BATCH, _BATCH_BYTES = 16, 2**28
+_MOST_DRAWN = 10_000**2  # pixels
 
 
 class _Source(NamedTuple):
@@ -29,21 +34,27 @@ class _Source(NamedTuple):
     ids: list[Id]
     dataset: Annotations | None
 
-    def image(self, row: int) -> Image:
+    def image(self, row: int, scaling: geo.Scaling | None) -> Any:
+        if is_raster(self.paths[row]):
+            return geo.Raster(self.paths[row], scaling)
         return self.dataset.image(row) if self.dataset else read_image(self.paths[row])
 
 
 def predict(
     run: Annotated[Path, Argument(help="The folder that `train` wrote.")],
     inputs: Annotated[list[Path], Argument(help="Images, folders of images, or one dataset.", metavar="IMAGES...")],
-    out: Annotated[Path, Option(help="The JSON file of COCO results.", metavar="FILE")],
+    out: Annotated[Path, Option(help="A JSON file of COCO results, or a map if it ends in .geojson.", metavar="FILE")],
     split: options.Split = None,
     images: options.Images = None,
     pictures: Annotated[Path | None, Option("--draw", help="Draw each image here.", metavar="FOLDER")] = None,
     min_score: Annotated[
-        float | None, Option(help="Default: 0.05, which suits AP, and 0.3 in pictures.", min=0, max=1)
+        float | None, Option(help="Default: 0.05, which suits AP, and 0.3 in pictures and maps.", min=0, max=1)
     ] = None,
     max_tokens: Annotated[int | None, Option(help="The longest sequence. Default: the run's.", min=2)] = None,
+    tile: Annotated[
+        int | None, Option(help="Cut images into tiles of this many pixels; 0 for none. Default: the run's.", min=0)
+    ] = None,
+    overlap: Annotated[int | None, Option(help="Pixels that tiles share. Default: 15% of a tile.", min=0)] = None,
 ) -> None:
     """Find objects in images with a trained model."""
     from ..model import load
@@ -51,37 +62,69 @@ def predict(
     from ..model._training import FILES
 
     model, source = load(run), _source(inputs, split, images)
-    category_ids = _category_ids(model, source.dataset)
+    is_map = out.suffix.lower() == ".geojson"
+    category_ids = [] if is_map else _category_ids(model, source.dataset)
     guard = options.Guard([run / name for name in FILES], source.paths, source.dataset)
     drawings = [pictures / name for name in _picture_names(source.paths)] if pictures else []
     guard.check(out, *drawings)
+    if is_map:
+        _check_map(out, source.paths)
 
-    results, unread, cut, foreign = [], list[int](), [], Counter[str]()
+    founds, unread = dict[int, Objects](), list[int]()
     lowest, shown = (MIN_SCORE, SHOWN_SCORE) if min_score is None else (min_score, min_score)
-    with replacing(out) as file, progress("Predicting", len(source.paths)) as advance:
-        for batch in _batches(source, unread):
-            found = model.predict(batch.values(), min_score=lowest, max_tokens=max_tokens)
+    tiled = model.tile if tile is None else tile  # and then each image has a bar of its own
+    with nullcontext(lambda: None) if tiled else progress("Predicting", len(source.paths)) as advance:
+        for batch in _batches(source, model.scaling, unread):
+            found = model.predict(
+                batch.values(), min_score=shown if is_map else lowest, max_tokens=max_tokens, tile=tile, overlap=overlap
+            )
             for (row, image), objects in zip(batch.items(), found, strict=True):
-                cut += [source.paths[row].name] * bool(objects.problems)
-                for record in records(objects, source.ids[row], list(range(len(category_ids)))):
-                    if (category := category_ids[record["category_id"]]) is None:
-                        foreign[model.class_names[record["category_id"]]] += 1
-                    else:
-                        results.append(record | {"category_id": category})
+                founds[row] = objects
                 if drawings:
                     _draw(drawings[row], image, objects, model, shown)
                 advance()
-        if len(unread) == len(source.paths):
-            raise ValueError("No image could be read, so nothing was written.")
-        file.write(msgspec.json.encode(results))
+    if not founds:
+        raise ValueError("No image could be read, so nothing was written.")
 
-    wrote(f"{len(results)} objects in {len(source.paths) - len(unread)} images", out)
-    if foreign:
-        note(f"Left out objects of classes that the dataset does not have: {counted(foreign)}")
+    if is_map:
+        paths = [source.paths[row] for row in founds]
+        placed = geo.write_geojson(out, list(founds.values()), images=paths, class_names=model.class_names or None)
+        wrote(f"{sum(map(len, founds.values()))} objects in {len(founds)} images", out)
+        if not placed:
+            note(PIXELS_NOTE)
+    else:
+        _write_results(out, founds, source, model, category_ids)
+    cut = [source.paths[row].name for row, objects in founds.items() if objects.problems]
     if cut:
         note(f"{len(cut)} images reached the length limit, such as {', '.join(cut[:3])}. Raise --max-tokens.")
     if unread:
         raise ValueError(f"{len(unread)} images could not be read, and are named above. The others' results are kept.")
+
+
+def _check_map(out: Path, images: list[Path]) -> None:
+    """Before the long work. Labels have no scores, and a map is easily given their name."""
+    if out.is_file() and out.resolve() in {image.resolve().with_suffix(out.suffix) for image in images}:
+        text = out.read_bytes()
+        if b'"Feature"' in text and b'"score"' not in text:
+            raise ValueError(f"{out} holds the labels of the image beside it. Choose another --out.")
+    frames_of([image for image in images if image.is_file()])
+
+
+def _write_results(
+    out: Path, founds: dict[int, Objects], source: _Source, model: "Model", category_ids: list[Id | None]
+) -> None:
+    results, foreign = [], Counter[str]()
+    for row, objects in founds.items():
+        for record in records(objects, source.ids[row], list(range(len(category_ids)))):
+            if (category := category_ids[record["category_id"]]) is None:
+                foreign[model.class_names[record["category_id"]]] += 1
+            else:
+                results.append(record | {"category_id": category})
+    with replacing(out) as file:
+        file.write(msgspec.json.encode(results))
+    wrote(f"{len(results)} objects in {len(founds)} images", out)
+    if foreign:
+        note(f"Left out objects of classes that the dataset does not have: {counted(foreign)}")
 
 
 def _source(inputs: list[Path], split: str | None, images: Path | None) -> _Source:
@@ -125,15 +168,17 @@ def _category_ids(model: "Model", dataset: Annotations | None) -> list[Id | None
     return [ids.get(name) for name in model.class_names]
 
 
-def _batches(source: _Source, unread: list[int]) -> Iterator[dict[int, Image]]:
+def _batches(source: _Source, scaling: geo.Scaling | None, unread: list[int]) -> Iterator[dict[int, Image]]:
     batch: dict[int, Image] = {}
     for row in range(len(source.paths)):
         try:
-            batch[row] = source.image(row)
+            batch[row] = image = source.image(row, scaling)
+            if isinstance(image, geo.Raster) and not scaling and max(image.scaling.high) != 255:
+                note(f"The run has no scaling, so {image.path.name} gets its own: {image.scaling}")
         except (OSError, ValueError) as error:
             note(f"warning: {error}")
             unread.append(row)
-        if len(batch) == _BATCH or sum(image.nbytes for image in batch.values()) > _BATCH_BYTES:
+        if len(batch) == _BATCH or sum(getattr(image, "nbytes", 0) for image in batch.values()) > _BATCH_BYTES:
             yield batch
             batch = {}
     yield batch
@@ -150,6 +195,9 @@ def _draw(path: Path, image: Image, objects: Objects, model: "Model", min_score:
 
     from .. import draw
 
+    if math.prod(image.shape[:2]) > _MOST_DRAWN:
+        note(f"{path.name} would be too large, and is not drawn. Write a .geojson, and open it in a GIS.")
+        return
     scores: Any = objects.scores
     picture = draw.objects(image, objects[scores >= min_score], class_names=model.class_names, skeleton=model.skeleton)
     with replacing(path) as file:

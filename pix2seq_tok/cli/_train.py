@@ -1,5 +1,6 @@
 """pix2seq-tok train"""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -22,11 +23,19 @@ def train(
     encoder: Annotated[
         str | None, Option(help="A hub name, a folder, or none. Default: microsoft/resnet-18.", metavar="NAME")
     ] = None,
+    tile: Annotated[
+        int | None, Option(help="Learn from crops of this many pixels, at the images' own scale.", min=32, max=4096)
+    ] = None,
+    bands: Annotated[
+        str | None, Option(help="A raster's red, green and blue bands, from 1, or its one grey band.", metavar="5,3,2")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in the folder.")] = False,
 ) -> None:
     """Train a model on a dataset. Run it again to resume."""
     from .. import model
 
+    if bands is not None and not re.fullmatch(r"[1-9]\d*(, ?[1-9]\d*, ?[1-9]\d*)?", bands):
+        raise ValueError(f"--bands takes one band or three, counted from 1, as in 5,3,2; got {bands!r}.")
     options.refuse_overwriting(out / "config.yaml", config)
     model.train(
         dataset,
@@ -38,6 +47,8 @@ def train(
         steps=steps,
         seed=seed,
         encoder=encoder,
+        tile=tile,
+        bands=None if bands is None else [int(band) for band in bands.split(",")],
         overwrite=overwrite,
         report=say,
     )

@@ -6,8 +6,8 @@ from .. import readers
 from ..readers import Annotations
 
 Dataset = Annotations | str | PathLike[str]
-_HELD_OUT, _MOST_CHECKED = 0.1, 200
-_FEWEST = 20  # images, below which none can be spared
+HELD_OUT, MOST_CHECKED = 0.1, 200
+FEWEST = 20  # images, below which none can be spared
 
 
 def read(
@@ -40,11 +40,11 @@ def divide(training: Annotations, validation: Annotations | None, seed: int) -> 
         if (validation.class_names, validation.skeleton) != (training.class_names, training.skeleton):
             raise ValueError("The validation images have other classes or joints than the training images. Align them.")
         origin = "of the validation split"
-    elif len(training) < _FEWEST:
+    elif len(training) < FEWEST:
         return training, training, "that it also learns from, as there are too few to hold any out"
     else:
-        training, validation = training.split(min(_HELD_OUT, _MOST_CHECKED / len(training)), seed=seed)
+        training, validation = training.split(min(HELD_OUT, MOST_CHECKED / len(training)), seed=seed)
         origin = "held out at random"
-    if len(validation) > _MOST_CHECKED:
-        validation = validation.split(_MOST_CHECKED / len(validation), seed=seed)[1]
+    if len(validation) > MOST_CHECKED:
+        validation = validation.split(MOST_CHECKED / len(validation), seed=seed)[1]
     return training, validation, origin

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterable
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from .. import Objects, Problem, Tokenizer
+from .. import Objects, Problem, Tokenizer, tiling
 from ..columns import Skeleton
 from ..data import as_rgb
+from ..geo import Raster, Scaling
 from ._encoder import Encoder, described
 from ._network import Network
 from ._samples import letterboxed
@@ -23,6 +25,7 @@ from ._settings import Settings
 
 VERSION = 1
 MIN_SCORE, SHOWN_SCORE = 0.05, 0.3
+_OVERLAP = 0.15  # of a tile
 DESCRIPTION, TOKENIZER, BEST, LAST = "run.json", "tokenizer.json", "best.safetensors", "last.safetensors"
 
 
@@ -38,16 +41,20 @@ class Description(msgspec.Struct, kw_only=True):
     settings: Settings
     encoder: dict[str, Any]
     fingerprint: str  # of the config and the data, which a resumed run must share
+    scaling: Scaling | None = None
 
 
 class Model:
-    """A trained model, from `load` or `train`. Its labels index `class_names`."""
+    """A trained model, from `load` or `train`. Its labels index `class_names`.
+
+    `tile` is the size of the crops that it learnt from, and `scaling` that of its rasters; either may be None.
+    """
 
     def __init__(self, network: Network, description: Description) -> None:
         self._network, self._description = network, description
         self.tok, self.task = network.tok, description.task
         self.class_names, self.category_ids = description.class_names, description.category_ids
-        self.skeleton = description.skeleton
+        self.skeleton, self.tile, self.scaling = description.skeleton, description.settings.tile, description.scaling
 
     def predict(
         self,
@@ -56,16 +63,48 @@ class Model:
         min_score: float = MIN_SCORE,
         batch_size: int = 16,
         max_tokens: int | None = None,
+        tile: int | None = None,
+        overlap: int | None = None,
     ) -> list[Objects]:
         """For each RGB or grey image, of any size, its objects in its own pixels, the highest score first.
 
         The low default `min_score` suits AP; 0.3 suits counting and looking. Where `max_tokens`, by default the
         run's, ends an image's sequence early, it warns and says so in that image's `.problems`.
+
+        With a `tile`, by default the run's and 0 for none, images go through `tiling.predict`, at an `overlap` of
+        15% unless one is given. Open a GeoTIFF with `geo.open_image(path, model.scaling)`.
         """
         if hasattr(images, "getbands") or getattr(images, "ndim", 4) != 4 or isinstance(images, str | PathLike):
             raise ValueError("predict takes a list of images. For one image, pass [image].")
         if batch_size < 1 or not 0 <= min_score <= 1:
             raise ValueError(f"batch_size must be 1 or more and min_score from 0 to 1; got {batch_size}, {min_score}.")
+        tile = self.tile if tile is None else tile
+        if overlap is not None and not tile:
+            raise ValueError("An overlap needs a tile, and this run was trained without one. Pass both, or neither.")
+        whole = partial(self._predict, min_score=min_score, batch_size=batch_size, max_tokens=max_tokens)
+        if not tile:
+            return whole(map(self._rgb, images))
+        overlap, results = round(_OVERLAP * tile) if overlap is None else overlap, []
+        for is_one_tile, some in groupby(map(self._rgb, images), lambda image: image.shape[:2] == (tile, tile)):
+            if is_one_tile:
+                results += whole(some)
+            else:
+                tiled = partial(tiling.predict, whole, tile=tile, overlap=overlap, batch_size=batch_size, pad=True)
+                results += [_finished(tiled(image), min_score) for image in some]
+        return results
+
+    def _rgb(self, image: Any) -> Any:
+        """A raster stays on disk. A deep array is scaled as the run's rasters were."""
+        if isinstance(image, Raster):
+            return image
+        deep = (
+            isinstance(image, np.ndarray) and image.dtype != np.uint8 and (image.dtype.kind != "f" or image.max() > 1)
+        )
+        return self.scaling.applied(image) if deep and self.scaling and max(self.scaling.high) != 255 else as_rgb(image)
+
+    def _predict(
+        self, images: Iterable[Any], *, min_score: float, batch_size: int, max_tokens: int | None
+    ) -> list[Objects]:
         settings, results, waiting = self._description.settings, [], iter(images)
         limit, device = max_tokens or settings.max_tokens or 2, next(self._network.parameters()).device
         self._network.eval()

@@ -37,6 +37,8 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     image_size: tuple[_Side, _Side]
     steps: _Count
+    tile: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None = None
+    bands: list[_Count] | None = None
     max_tokens: Annotated[int, msgspec.Meta(ge=2)] | None = None
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     batch_size: _Count = 4
@@ -77,6 +79,8 @@ def choose(annotations: Annotations, task: str, given: dict[str, Any]) -> dict[s
     sizes = (extents[present, 2:] - extents[present, :2]).mean(1)
 
     train = dict(given.get("train", {}))
+    if train.get("tile"):
+        train.setdefault("image_size", [round(train["tile"] / 16) * 16] * 2)
     train.setdefault("image_size", _image_size(sides, sizes / np.sqrt(sides_of_objects.prod(1))))
     size = _checked(train | {"steps": 1}).image_size
     if np.percentile(sizes * (size / sides_of_objects).min(1), 75) > _LARGE:
@@ -132,12 +136,17 @@ def read_config(path: Path) -> dict[str, Any]:
         given: dict[str, Any] = msgspec.to_builtins(msgspec.convert(document, _File, strict=False))
         if "resize" in given:
             raise ValueError("the model resizes images itself. In place of `resize`, set `image_size` under `train`.")
-        _checked({"image_size": (32, 32), "steps": 1} | given.get("train", {}))
+        checked_train(given)
     except (ValueError, yaml.YAMLError) as error:
         raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
     if isinstance(given.get("tokenizer"), str):
         given["tokenizer"] = str((path.parent / given["tokenizer"]).absolute())
     return given
+
+
+def checked_train(given: dict[str, Any]) -> Settings:
+    """The settings that are given, before the others are chosen."""
+    return _checked({"image_size": (32, 32), "steps": 1} | given.get("train", {}))
 
 
 def _checked(train: dict[str, Any]) -> Settings:

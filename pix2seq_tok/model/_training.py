@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import track
 from torch import distributed
 
+from ..geo import Scaling
 from ..readers import Annotations
 from . import _checks as checks
 from . import _data as data
@@ -20,11 +21,13 @@ from . import _run as run
 from ._encoder import UNTRAINED, Encoder, described, pretrained
 from ._network import Network
 from ._plan import Plan, make_plan
-from ._settings import read_config
+from ._settings import checked_train, read_config
+from ._tiles import divide_crops
 
 CONFIG, HISTORY, STATE = "config.yaml", "history.json", "resume.safetensors"
 FILES = (run.LAST, run.BEST, STATE, run.TOKENIZER, CONFIG, HISTORY, checks.CURVES, checks.PICTURES, run.DESCRIPTION)
 _SAVE_SECONDS = 30
+_MOST_SHRUNK = 4
 Place = str | os.PathLike[str]
 
 
@@ -46,21 +49,27 @@ def train(
     steps: int | None = None,
     seed: int | None = None,
     encoder: Place | None = None,
+    tile: int | None = None,
+    bands: Sequence[int] | None = None,
     overwrite: bool = False,
     report: Callable[[str], object] = print,
 ) -> run.Model:
     """Train on a dataset or its path, write the run to the folder `out`, and return the best model.
 
     What neither the arguments nor the `config` file set is chosen from the data, and told to `report` line by line.
+    With `tile` it learns from crops of that many pixels. `bands`, from 1, are a raster's red, green and blue.
     The same call resumes a run that was stopped. A finished or different run is replaced only with `overwrite`.
     """
     folder, given = Path(out), read_config(Path(config)) if config else {}
-    asked = {"steps": steps, "seed": seed, "encoder": encoder and os.fspath(encoder)}
+    asked: dict[str, Any] = {"steps": steps, "seed": seed, "encoder": encoder and os.fspath(encoder)}
+    asked |= {"tile": tile, "bands": None if bands is None else list(bands)}
     given["train"] = given.get("train", {}) | {key: value for key, value in asked.items() if value is not None}
     resumed = not overwrite and _unfinished(folder)
 
     training, own_validation = data.read(dataset, split, images, outlines=task in (None, "polygons"))
-    parts = data.divide(training, own_validation if validation is None else validation, given["train"].get("seed", 0))
+    settings, validation = checked_train(given), own_validation if validation is None else validation
+    scaling = resumed.scaling if resumed else Scaling.of(training.image_paths, bands=settings.bands)
+    parts = divide_crops(training, validation, settings.seed, settings.tile, scaling)
     plan = make_plan(*parts, task, given)
     if resumed and resumed.fingerprint != plan.fingerprint:
         raise ValueError(f"{folder} holds a run with other data or settings. Choose another --out, or --overwrite.")
@@ -71,6 +80,12 @@ def train(
         passes = settings.steps * settings.batch_size * world / len(parts[0])
         for line in plan.summary:
             say(line)
+        if settings.tile:
+            say(f"Tiles: the images above are crops of {settings.tile} px, from {len(training)} whole ones")
+        elif (shrunk := min(objects.width for objects in training) / settings.image_size[0]) > _MOST_SHRUNK:
+            say(f"Images are shrunk {shrunk:.0f} times or more. If objects are small, pass --tile 224")
+        if scaling:
+            say(f"Scaling: {scaling}")
         say(
             f"Encoder: {settings.encoder}, {settings.stages} stages, in {'bfloat16' if half else 'float32'} on {device}"
         )
@@ -90,6 +105,7 @@ def train(
             settings=settings,
             encoder=msgspec.json.decode(backbone.config.to_json_string(use_diff=False)),
             fingerprint=plan.fingerprint,
+            scaling=scaling,
         )
         if world > 1:
             distributed.barrier()  # every process has looked at the folder
