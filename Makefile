@@ -19,7 +19,8 @@ installs: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pip install --quiet supervision==0.34.1
-	for name in tokenizer reading loading training text formats; do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/pip install --quiet --no-deps sahi==0.12.8
+	for name in tokenizer reading loading training text formats tiling; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
