@@ -116,6 +116,8 @@ def _truth(annotations: Annotations, row: int, other: Objects) -> Objects:
 
 
 def _like(objects: Objects, other: Objects) -> Objects:
-    """Without the kinds of geometry that the other lacks, unless that would leave none."""
+    """Without the further columns that the other lacks, and the kinds of geometry unless that would leave none."""
+    further = objects._schema.keys() - objects.geometry().keys() - {"labels", "texts"}
+    objects = objects.replace(**dict.fromkeys(further - other._schema.keys()))
     ours, theirs = objects.geometry().keys(), other.geometry().keys()
     return objects.replace(**dict.fromkeys(ours - theirs)) if ours & theirs else objects

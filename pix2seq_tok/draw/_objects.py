@@ -49,6 +49,8 @@ def objects(
         if truth is not None and not beside:
             _geometry(canvas, _fitted(truth, canvas), [WHITE] * len(truth), faint=True)
         shown = _fitted(shown, canvas)
+        if geometry := shown.geometry().values():  # an object with none of it has no place for a tag
+            shown = shown[np.any([column.present() for column in geometry], axis=0)]
         colours = _colours(shown, class_names)
         canvas.ordered = order
         _geometry(canvas, shown, colours, faint=False)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._base.checks import one_of
+from ..columns import Geometry
 from ..columns._annotations import Annotations
 from ..columns._objects import Objects
 from ._coco_ap import Scoring
@@ -53,6 +54,7 @@ def evaluation(
         if (key := KEYS.get(task, task)) not in result:
             raise ValueError(f"result {number} has no {key}, which the task {task} needs.")
 
+    found = [result for result in found if task in KEYS or result[task] != []]  # an object without a line claims none
     scoring = Scoring(truth, found, max_objects)
     geometry = _geometry(truth, [result for result in found if result.get("score", 1.0) >= min_score], variant)
     if measure_name(kinds_for(annotations)[task]) is None:
@@ -64,7 +66,9 @@ def _usual_task(annotations: Annotations, found: list[Record]) -> str:
     """The truth's own kind of shape comes before the mask that results have of it too."""
     if not found:
         return "points" if list(annotations.geometry()) == ["points"] else "boxes"
-    for name in annotations.geometry():
+    for name, column in annotations.geometry().items():
+        if name in KEYS and column.detail < Geometry.detail:
+            break  # a further column of less detail, such as the heads' boxes, does not stand for its object
         if name not in (*KEYS, "points") and all(name in r for r in found) and any(r[name] for r in found):
             return name
     if all("points" in r and not any(r.get("bbox", ())[2:]) for r in found):

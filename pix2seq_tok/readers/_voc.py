@@ -52,7 +52,7 @@ def read(source: Source) -> Annotations:
     lists = _lists(source)
     collector.sources += [listing for by_home in lists.values() for listing in by_home.values()]
     chosen = set(_in_split(source, lists) if lists and source.split is not None else source.files)
-    documents = {}
+    documents, turned = {}, False
     for file in source.every_file:
         with naming(file):
             root = _parse(file)
@@ -65,14 +65,16 @@ def read(source: Source) -> Annotations:
                 documents[file] = _document(root, collector.left_out)
             else:
                 for item in root.findall("object"):
-                    collector.attributes.add(None, _attributes(item)[0])
+                    stated, degrees = _attributes(item)
+                    collector.attributes.add(None, stated)
+                    turned |= bool(re.search("[1-9]", degrees + _text(item, "robndbox/angle")))
     _refuse_inverted(documents)
     for file, path in images_of({f: d.image for f, d in documents.items()}, source, _image_folders).items():
         with naming(file):
             collector.image(file, path, size_of(path, *documents[file].sides))
         for one in documents[file].objects:
             collector.add(one.name, one.points, one.rings, turned=one.turned, attributes=one.attributes)
-    return collector.finish({name: name for name in sorted(names)})
+    return collector.finish({name: name for name in sorted(names)}, also=["rotated_boxes"] * turned)
 
 
 def _parse(file: Path) -> Element:

@@ -138,3 +138,9 @@ def test_a_config_takes_the_number_of_an_attributes_values_from_the_dataset(tmp_
     data = SCENES[:]
     data.value_names = {"colour": ["", "blue", "red"]}
     assert Config(tmp_path / "a.yaml").tokenizer(data).layout[1] == Label(column="colour", classes=3)
+
+
+def test_an_object_without_the_geometry_gets_no_tag():
+    lanes = Objects(polylines=[[(60, 60), (120, 90)], []], labels=[0, 1], **SIZE)
+    image = np.zeros((120, 160, 3), np.uint8)
+    assert np.array_equal(p2s.draw.objects(image, lanes), p2s.draw.objects(image, lanes[:1]))

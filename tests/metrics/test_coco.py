@@ -306,3 +306,14 @@ def test_lvis_says_what_its_scores_leave_out(tmp_path):
         json.dumps({"images": [image], "annotations": [result(bbox=[1, 1, 5, 5], score=1)]})
     )
     assert readers.read(tmp_path / "a.json").left_out == {"values of 'neg_category_ids'": 1}
+
+
+def test_an_object_without_a_line_is_no_false_line():
+    truth = dataset(road := Objects(boxes=[[50, 50, 70, 70], [5, 5, 40, 9]], polylines=[[], [(5, 5), (40, 9)]], **SIZE))
+    scores = coco.evaluate(truth, through_a_file([road], truth))
+    assert (scores["task"], scores["ap"], scores["f1"]) == ("polylines", pytest.approx(1), 1)
+
+
+def test_further_boxes_do_not_stand_for_their_objects():
+    truth = dataset(person := Objects(boxes=[[5, 5, 40, 80]], heads=columns.Boxes([[9, 5, 20, 20]]), **SIZE))
+    assert coco.evaluate(truth, through_a_file([person], truth))["task"] == "boxes"

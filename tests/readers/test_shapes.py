@@ -256,3 +256,14 @@ def test_masks_become_outlines_and_holes_on_request(tmp_path, form):
 def test_a_broken_mask_is_named(tmp_path, written, message):
     with pytest.raises(ValueError, match=f"annotation 9 of image 1: .*{message}"):
         read(tmp_path, {"a.json": coco(None, {"segmentation": written})}, masks="polygons")
+
+
+def test_a_voc_split_of_upright_boxes_has_the_rotated_boxes_of_the_other(tmp_path):
+    for split, degrees in ("train", "30.0"), ("val", "0.0"):
+        (tmp_path / split).mkdir()
+        (tmp_path / split / "a.xml").write_text(
+            "<annotation><size><width>50</width><height>40</height></size><object><name>ship</name>"
+            "<bndbox><xmin>10</xmin><ymin>10</ymin><xmax>30</xmax><ymax>20</ymax></bndbox><attributes><attribute>"
+            f"<name>rotation</name><value>{degrees}</value></attribute></attributes></object></annotation>"
+        )
+    assert readers.read(tmp_path, split="val")[0].rotated_boxes.tolist() == [[20, 15, 20, 10, 0]]
