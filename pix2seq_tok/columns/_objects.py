@@ -9,6 +9,7 @@ import numpy as np
 from .._base.checks import Floats, Ints, as_array, image_side
 from .._base.errors import Problem
 from . import _bare as bare
+from ._boxes import Boxes
 from ._column import Column
 from ._crop import cropped
 from ._rings import Rings
@@ -155,6 +156,11 @@ class Objects(Store):
         matrix = as_array(matrix).astype(np.float64)
         if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not np.linalg.det(matrix):
             raise ValueError(f"matrix must be 3x3, finite and invertible, got {matrix.tolist()!r:.120}.")
+        for column in self.geometry().values() if matrix[2, :2].any() else ():
+            corners = Boxes.wrap(column.extents()[column.present()]).corners()
+            depths = corners @ matrix[2, :2] + matrix[2, 2]
+            if depths.size and depths.min() * depths.max() <= 0:
+                raise ValueError("This perspective's horizon runs between or through the objects. Clip them first.")
         moved = {name: column.moved(matrix) for name, column in self.geometry().items()}
         return self._with(self._typed() | moved).replace(width=width, height=height)
 

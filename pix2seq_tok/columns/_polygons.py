@@ -84,7 +84,11 @@ class Polygons(Geometry):
 
     def areas(self) -> Floats:
         """The sum over an object's outlines, less its holes."""
-        return self.values.areas() - (0 if self.second is None else self.second.areas())
+        areas = self.values.areas()
+        if self.second is not None:  # by their shapes, since a model's hole may reach outside its outline
+            holed = np.flatnonzero(np.diff(self.second.object_bounds))
+            areas[holed] = shapely.area(self.take(holed).shapes())
+        return areas
 
     def vertices(self) -> tuple[Floats, Ints]:
         """Those of the outlines."""

@@ -86,4 +86,5 @@ class Augment:
     def _unmirrored(self, typed: dict[str, Any], view: View) -> dict[str, Any]:
         if not view.mirrored:
             return typed
-        return {name: c.mirrored(self.flip_pairs) if isinstance(c, Geometry) else c for name, c in typed.items()}
+        pairs = {"keypoints": self.flip_pairs}  # they say nothing of a further column's joints
+        return {name: c.mirrored(pairs.get(name)) if isinstance(c, Geometry) else c for name, c in typed.items()}

@@ -90,6 +90,10 @@ def test_a_hole_is_cut_from_the_smallest_outline_round_it():
     assert len(island.polygons[0]) == 2
 
 
+def test_a_hole_takes_away_only_what_lies_in_its_outline():
+    assert columns.Polygons([[square(0, 10)]], [[square(8, 50)]]).areas().tolist() == [96]
+
+
 def test_a_cut_hole_becomes_a_notch_and_a_whole_one_stays():
     yard = Objects(polygons=[[square(0, 150)]], holes=[[square(10, 20), square(90, 110)]], **SIZE).clipped()
     assert (len(yard.polygons[0][0]), len(yard.holes[0])) == (6, 1)
@@ -131,6 +135,7 @@ def test_a_list_of_tensors_that_need_gradients():
         (lambda: Objects.concat([Objects(**SIZE), Objects(width=9, height=9)]), "100x100 and 9x9"),
         (lambda: Objects.concat([Objects(labels=[1], **SIZE), Objects(scores=[1], **SIZE)]), "the column labels"),
         (lambda: Objects(points=[[1, 2]], **SIZE).moved(np.eye(2), **SIZE), "3x3"),
+        (lambda: Objects(boxes=[[0, 0, 9, 9]], **SIZE).moved([[1, 0, 0], [0, 1, 0], [-0.2, 0, 1]], **SIZE), "horizon"),
     ],
 )
 def test_a_fault_is_named(make, message):
