@@ -16,7 +16,6 @@ _WAVES = 4  # octaves in which a step is told where it is
 _USUAL_SIZE = 0.25  # of the image, until the layout has written a size
 _PEAK, _CLAIM = 0.12, 0.2  # deviations, in object sizes: of its peak in the heat map, and of what writing it uses up
 _NARROWEST = 0.6  # in cells: the deviation of a Gaussian that still shows between them
-_REGRESS, _VOTE = 2, 1
 
 
 class _Cells(NamedTuple):
@@ -145,14 +144,15 @@ class PointerHead(nn.Module):
         owner = owner[..., None].expand(-1, -1, 2)
         sizes, places = objects.sizes.maximum(_cell(features)).gather(1, owner), objects.places.gather(1, owner)
         errors = (cells.sizes / sizes).log().abs() + 2 * ((cells.votes - places) / sizes * self._first_axes()).abs()
-        return (missed / 2 + _REGRESS * errors.sum(2) * target * shares).sum() / objects.real.sum().clamp(min=1)
+        return (missed / 2 + 2 * errors.sum(2) * target * shares).sum() / objects.real.sum().clamp(min=1)
 
     def scores(self, features: Tensor, ids: Tensor) -> Tensor:
         """(rows, objects), padded with 0: the heat at each object's first position that no earlier object used up."""
         objects = self._begun(self._written(ids))
         apart = (objects.places[:, :, None] - objects.places[:, None]) * self._first_axes()
         used = _gaussian(apart / _claims(features, objects)[:, None]).prod(-1).tril(-1).amax(-1)
-        heat = self._cells(_sample(features, objects.places).mT[..., None]).heat
+        heat = self._cells(features).heat.unflatten(1, (1, *features.shape[2:]))
+        heat = _sample(heat, objects.places, "bicubic")[..., 0]  # a small object's peak lies between cells
         return heat.sigmoid() * (1 - used) ** 2 * objects.real
 
     def remaining(self, features: Tensor, ids: Tensor) -> Tensor:
@@ -268,7 +268,7 @@ class PointerHead(nn.Module):
             for i, count in enumerate((width, height))
         )
         votes = (y * cells.heat.sigmoid()[..., None] ** 2).mT @ x
-        return cells.heat + _VOTE * (votes.flatten(1) + 1e-3).log()
+        return cells.heat + (votes.flatten(1) + 1e-3).log()
 
 
 def _claims(features: Tensor, objects: _Begun) -> Tensor:
@@ -292,10 +292,12 @@ def _centres(count: int, like: Tensor) -> Tensor:
     return (torch.arange(count).to(like) + 0.5) / count
 
 
-def _sample(features: Tensor, places: Tensor) -> Tensor:
+def _sample(features: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
     """(rows, places, channels)"""
     grid = places[:, None] * 2 - 1
-    return F.grid_sample(features.to(grid), grid, padding_mode="border", align_corners=False)[:, :, 0].mT.to(features)
+    return F.grid_sample(features.to(grid), grid, mode, padding_mode="border", align_corners=False)[:, :, 0].mT.to(
+        features
+    )
 
 
 def _cubic(places: Tensor, count: int) -> Tensor:

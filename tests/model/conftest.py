@@ -24,7 +24,7 @@ def config(tmp_path):
     """Writes the config of a model that takes a few milliseconds a step."""
 
     def config(augment=None, **train):
-        sections = {"train": SMALL | {"precision": "float32"} | train, "augment": augment, "tokenizer": {"bins": 128}}
+        sections = {"train": SMALL | {"precision": "float32"} | train, "augment": augment}
         (tmp_path / "small.yaml").write_text(yaml.safe_dump(sections))
         return tmp_path / "small.yaml"
 

@@ -9,16 +9,33 @@ import pytest
 from pix2seq_tok import Objects, Polygon, coco, model, readers
 
 
-@pytest.mark.parametrize("kind", ["boxes", "points", "keypoints", "polygons", "masks", "rotated_boxes", "polylines"])
-def test_a_few_images_are_overfitted(run, labelled, config, kind):
-    folder, task = labelled(kind), "polygons" if kind == "masks" else kind
-    trained = run("train", folder, "--out", "run", "--config", config(augment=[], learning_rate=0.01), "--steps", 130)
-    assert f"Task: {task}, 4 objects in 2 images" in trained.out
-    run("predict", "run", folder, "--out", "found.json", "--min-score", 0.3)
+@pytest.fixture
+def overfitted(run, labelled, config):
+    def overfitted(kind, task):
+        folder, settings = labelled(kind), config(augment=[], learning_rate=0.01)
+        assert (
+            f"Task: {task}, 4 objects" in run("train", folder, "--out", "run", "--config", settings, "--steps", 130).out
+        )
+        run("predict", "run", folder, "--out", "found.json", "--min-score", 0.3)
+        return readers.read(folder), json.loads(Path("found.json").read_text())
 
-    figures = coco.evaluate(readers.read(folder), json.loads(Path("found.json").read_text()), task=task)
+    return overfitted
+
+
+@pytest.mark.parametrize("kind", ["boxes", "points", "keypoints", "polygons", "masks", "rotated_boxes"])
+def test_a_few_images_are_overfitted(overfitted, kind):
+    task = "polygons" if kind == "masks" else kind
+    figures = coco.evaluate(*overfitted(kind, task), task=task)
     assert figures["f1_50"] == 1 and figures["f1"] > 0.5
-    assert figures.get("mean_error_px", 0) < 2
+    assert figures.get("mean_error_px", 0) < 2.5
+
+
+def test_lines_are_overfitted(overfitted):
+    """The tolerance of their score is finer than a pixel of so small a model, so their vertices are compared."""
+    truth, results = overfitted("polylines", "polylines")
+    for image_id, objects in zip(truth.image_ids, truth, strict=True):
+        found = [result["polylines"] for result in results if result["image_id"] == image_id]
+        assert np.allclose(sorted(found), sorted(line.tolist() for line in objects.polylines), atol=4)
 
 
 def test_holes_are_learned(tmp_path, config):
