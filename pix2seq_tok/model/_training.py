@@ -64,7 +64,7 @@ def train(
     asked: dict[str, Any] = {"steps": steps, "seed": seed, "encoder": encoder and os.fspath(encoder)}
     asked |= {"tile": tile, "bands": None if bands is None else list(bands)}
     given["train"] = given.get("train", {}) | {key: value for key, value in asked.items() if value is not None}
-    resumed = not overwrite and _unfinished(folder)
+    resumed = _unfinished(folder, overwrite)
 
     training, own_validation = data.read(dataset, split, images, outlines=task in (None, "polygons"))
     settings, validation = checked_train(given), own_validation if validation is None else validation
@@ -109,7 +109,7 @@ def train(
         )
         if world > 1:
             distributed.barrier()  # every process has looked at the folder
-        if rank == 0 and not resumed:
+        if rank == 0 and not (resumed and (folder / STATE).exists()):
             _begin(folder, plan, description)
         if world > 1:
             distributed.barrier()
@@ -186,22 +186,23 @@ def _check(model: run.Model, network: Network, plan: Plan, folder: Path, history
     return ", ".join(f"{name} {value:.3f}" for name, value in {"loss": history.losses[-1], **figures}.items())
 
 
-def _unfinished(folder: Path) -> run.Description | None:
-    """The run to resume, if there is one. Anything else that would be lost is refused."""
-    if (folder / run.LAST).exists():
+def _unfinished(folder: Path, overwrite: bool) -> run.Description | None:
+    """The run to resume, if there is one. Only a run is ever replaced, and only when that is asked for."""
+    if not (folder / run.DESCRIPTION).exists():
+        if taken := [name for name in FILES if (folder / name).exists()]:
+            raise FileExistsError(f"{folder / taken[0]} would be replaced, and is no part of a run. Choose another --out.")
+        return None
+    description = run.read_description(folder)
+    if (folder / run.LAST).exists() and not overwrite:
         raise FileExistsError(f"{folder} holds a finished run. Choose another --out, or replace it with --overwrite.")
-    if (folder / run.DESCRIPTION).exists():
-        return run.read_description(folder)
-    if taken := [name for name in FILES if (folder / name).exists()]:
-        raise FileExistsError(f"{folder / taken[0]} would be replaced. Choose another --out, or pass --overwrite.")
-    return None
+    return None if overwrite else description
 
 
 def _begin(folder: Path, plan: Plan, description: run.Description) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES:
-        if name != checks.PICTURES:
-            (folder / name).unlink(missing_ok=True)
+    for file in (*(folder / name for name in FILES), *(folder / checks.PICTURES).glob("[0-9].jpg")):
+        if file.is_file() and file.name != run.DESCRIPTION:
+            file.unlink()
     run.write(folder / run.DESCRIPTION, msgspec.json.format(msgspec.json.encode(description)))
     run.write(folder / CONFIG, plan.config.encode())
     plan.tok.save(folder / run.TOKENIZER)

@@ -61,7 +61,7 @@ def test_nothing_is_overwritten_unasked(run, trained, config):
     assert "is an input" in run("predict", "run", trained, "--out", "run/run.json", fails=True).err
     assert "is an input" in run("predict", "run", trained, "--out", "a.json", "--draw", trained, fails=True).err
     Path("tokenizer.json").write_text("mine")
-    assert "tokenizer.json would be replaced" in run(*command, "--out", ".", fails=True).err
+    assert "tokenizer.json would be replaced" in run(*command, "--out", ".", "--overwrite", fails=True).err
     assert Path("run/last.safetensors").read_bytes() == before
     run(*command, "--out", "run", "--overwrite")
     assert Path("run/last.safetensors").read_bytes() != before
