@@ -81,12 +81,12 @@ def choose(annotations: Annotations, task: str, given: dict[str, Any]) -> dict[s
     train = dict(given.get("train", {}))
     if train.get("tile"):
         train.setdefault("image_size", [round(train["tile"] / 16) * 16] * 2)
-    train.setdefault("image_size", _image_size(sides, sizes / np.sqrt(sides_of_objects.prod(1))))
+    train.setdefault("image_size", _image_size(sides, sizes / np.sqrt(sides_of_objects.prod(1)), task))
     size = _checked(train | {"steps": 1}).image_size
     if np.percentile(sizes * (size / sides_of_objects).min(1), 75) > _LARGE:
         train = {"stages": 4, "frozen_stages": 2} | train
-    work = _WORK * (0.8 if train.get("stages") == 4 else 1)
-    train.setdefault("steps", int(np.clip(round(work / math.prod(size), -1), 500, 1200)))
+    work, most = (0.8 * _WORK, 900) if train.get("stages") == 4 else (_WORK, 1200)
+    train.setdefault("steps", int(np.clip(round(work / math.prod(size), -1), 500, most)))
 
     tokenizer = given.get("tokenizer", {})
     sequence = {"order": "random", "winding": "clockwise", "first_vertex": "top_left", "max_vertices": 4 * _CORNERS}
@@ -156,10 +156,11 @@ def _checked(train: dict[str, Any]) -> Settings:
         raise ValueError(f"train: {error}. Its keys are: {', '.join(Settings.__struct_fields__)}.") from None
 
 
-def _image_size(sides: Any, shares: Any) -> list[int]:
-    """The usual shape of the images, at most doubled, and larger than usual if many objects would be tiny."""
+def _image_size(sides: Any, shares: Any, task: str) -> list[int]:
+    """The usual shape of the images, at most doubled: larger if many objects would be tiny, smaller if few are."""
     small = np.percentile(shares[shares > 0], 25) if shares.any() else 1
-    pixels = min(np.clip((_SMALL / small) ** 2, _PIXELS, _MOST_PIXELS), 4 * np.median(sides.prod(1)))
+    usual = _PIXELS * (0.75 if small > 0.2 and task != "keypoints" else 1)  # joints are small, whatever they are on
+    pixels = min(np.clip((_SMALL / small) ** 2, usual, _MOST_PIXELS), 4 * np.median(sides.prod(1)))
     aspect = np.clip(np.median(sides[:, 0] / sides[:, 1]), 1 / 8, 8)
     return [max(round(math.sqrt(pixels * ratio) / 16), 4) * 16 for ratio in (aspect, 1 / aspect)]
 

@@ -190,7 +190,9 @@ def _unfinished(folder: Path, overwrite: bool) -> run.Description | None:
     """The run to resume, if there is one. Only a run is ever replaced, and only when that is asked for."""
     if not (folder / run.DESCRIPTION).exists():
         if taken := [name for name in FILES if (folder / name).exists()]:
-            raise FileExistsError(f"{folder / taken[0]} would be replaced, and is no part of a run. Choose another --out.")
+            raise FileExistsError(
+                f"{folder / taken[0]} would be replaced, and is no part of a run. Choose another --out."
+            )
         return None
     description = run.read_description(folder)
     if (folder / run.LAST).exists() and not overwrite:
