@@ -98,7 +98,9 @@ def run(folder, name):
     ):
         if not (folder / name / "last.safetensors").exists():
             started = time.process_time()
-            model.train(training, folder / name, task=task, seed=seed)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "checks.yaml").write_text("train: {checks: 5}")  # for the curve
+            model.train(training, folder / name, task=task, seed=seed, config=folder / "checks.yaml")
             print(f"{name}: trained in {time.process_time() - started:.0f} s of CPU")
         trained = model.load(folder / name)
     images = [test.image(row) for row in range(len(test))]

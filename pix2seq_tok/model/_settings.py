@@ -50,7 +50,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     dim: Annotated[int, msgspec.Meta(ge=8, multiple_of=4)] = 128
     layers: _Count = 2
     precision: Literal["auto", "float32"] = "auto"
-    checks: _Count = 5
+    checks: _Count = 3
     workers: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
