@@ -79,7 +79,10 @@ class Network(nn.Module):
         features, cells = self.encode(images)
         logits = self.decode(features, cells, inputs, [{} for _ in self.blocks])
         loss = token_loss(logits, targets, weights, tok=self.tok, soft_bins=_SOFT_BINS)
-        return loss + self.head.heat_loss(features, inputs)
+        # The heat loss is by the object, and this one by the token. So a long record counts for more than a box's five.
+        slots = self.tok.slots.walk(targets)
+        objects = (slots == self.tok.slots.first_position[0]).sum().clamp(min=1)
+        return loss * ((slots > 0).sum() / (5 * objects)).clamp(min=1) + self.head.heat_loss(features, inputs)
 
     @torch.no_grad()
     def find(self, images: Tensor, max_tokens: int, min_score: float) -> tuple[list[Objects], list[bool]]:

@@ -100,10 +100,12 @@ def choose(annotations: Annotations, task: str, given: dict[str, Any]) -> dict[s
     pairs = given.get("flip_pairs", annotations.skeleton.flip_pairs if annotations.skeleton else None)
     jointed = "keypoints" in geometry and geometry["keypoints"].present().any()
     affine = {"scale": [0.8, 1.25], "keep_ratio": True, "translate_percent": [-0.1, 0.1], "fill": PADDING, "p": 0.8}
+    patches = {"num_holes_range": [1, 6], "hole_height_range": [0.05, 0.15], "hole_width_range": [0.05, 0.15]}
     augment = [
         *(["HorizontalFlip"] if pairs or not jointed else []),
         {"Affine": affine | ({"rotate": [-10, 10]} if task == "keypoints" else {})},
         {"RandomBrightnessContrast": {"brightness_limit": 0.15, "contrast_limit": 0.2}},
+        *([{"CoarseDropout": patches}] if task == "keypoints" else []),  # joints are often hidden
     ]
     return {
         "tokenizer": tokenizer,
@@ -173,7 +175,7 @@ def _layout(annotations: Annotations, task: str) -> list[dict[str, Any]]:
         last = last | {"count": annotations.column(task).values.shape[1]}
     if task == "polygons":
         outlines = annotations.geometry()[task]
-        if np.median(np.diff(outlines.vertices()[1])[outlines.present()]) > _CORNERS:
+        if np.percentile(np.diff(outlines.vertices()[1])[outlines.present()], 75) > _CORNERS:
             last = last | {"vertices": _OUTLINE}
         elif outlines.second is not None and len(outlines.second.vertices):
             last = last | {"holes": True}
