@@ -163,7 +163,7 @@ class Scaling:
         bands = np.atleast_3d(pixels).transpose(2, 0, 1)
         if max(self.bands) > len(bands):
             raise ValueError(f"The scaling reads band {max(self.bands)}, and the image has shape {pixels.shape}.")
-        return self._levels(np.ma.masked_invalid(bands[np.subtract(self.bands, 1)]))  # type: ignore[no-untyped-call]
+        return self._levels(np.ma.masked_invalid(bands[np.subtract(self.bands, 1)]))
 
     def _levels(self, bands: Any) -> NDArray[np.float32]:
         low, high = np.array([self.low, self.high], np.float32)[..., None, None]
