@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, load_module
 
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -80,3 +80,8 @@ def test_links_lead_to_files_and_headings():
 
     assert {target.resolve() for _, target, _ in links} >= PAGES.keys() - {ROOT / "README.md"}
     assert [link for link in links if not link[1].exists() or (link[2] and link[2] not in anchors(link[1]))] == []
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    written = load_module(ROOT / "docs/make_reference.py").page()
+    assert PAGES[ROOT / "docs/reference.md"] == written, "run python docs/make_reference.py"
