@@ -27,9 +27,11 @@ class Pen(Protocol):
     ordered: bool
     skeleton: Skeleton | None
 
-    def line(self, xy: Floats, colour: Colour, *, closed: bool = False) -> None: ...
+    def line(self, xy: Floats, colour: Colour, *, closed: bool = False) -> None:
+        """A line through (M, 2) points."""
 
-    def dot(self, xy: Floats, colour: Colour, *, scale: float = 1.0, hollow: bool = False) -> None: ...
+    def dot(self, xy: Floats, colour: Colour, *, scale: float = 1.0, hollow: bool = False) -> None:
+        """A dot, `scale` times the usual size."""
 
     def tint(self, areas: Sequence[tuple[Sequence[Floats], Colour]]) -> None:
         """Fill areas, each given as its outline and holes, so that the image shows through."""

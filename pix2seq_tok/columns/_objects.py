@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ._batch import Batch
 
 T = TypeVar("T")
+_BUILT_IN_NAMES = frozenset([*BUILT_IN, *SECONDS])
 
 
 class _Attribute(Generic[T]):
@@ -106,6 +107,8 @@ class Objects(Store):
         state = self.__dict__
         state["width"], state["height"], state["problems"] = width, height, []
         state["_count"], state["_schema"], state["_columns"] = count, schema, columns
+        if not _BUILT_IN_NAMES.issuperset(schema):
+            _show_further(state)
 
     @staticmethod
     def batch(*, width: Any, height: Any, **columns: Any) -> "Batch":
@@ -208,11 +211,9 @@ class Objects(Store):
             bare.equal(ours[name], theirs[name]) for name in ours
         )
 
-    def __getattr__(self, name: str) -> Any:
-        for own, kind in self.__dict__.get("_schema", {}).items():
-            if name in (own, second_name(own, kind)) and name in self._columns:
-                return kind.shown(self._columns[name])
-        raise AttributeError(f"These Objects have no column or attribute {name!r}.")
+    if TYPE_CHECKING:  # further columns are plain attributes: a real __getattr__ would slow down all the others
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"Objects is frozen. Use objects.replace({name}=...) for a changed copy.")
@@ -226,6 +227,7 @@ class Objects(Store):
             columns = {name: state.pop(name) for name in [*BUILT_IN, *SECONDS, "_rings"] if name in state}
             state["_schema"], state["_columns"] = schema_for(columns)
         self.__dict__.update(state)
+        _show_further(self.__dict__)
 
     def __repr__(self) -> str:
         head = f"Objects({self._count} in {self.width:g}x{self.height:g}"
@@ -256,7 +258,15 @@ def split(
         cut = [values.span(a, b) for a, b in spans] if isinstance(values, Rings) else [values[a:b] for a, b in spans]
         for store, part in zip(stores, cut, strict=True):
             store[name] = part
+    for row in () if _BUILT_IN_NAMES.issuperset(schema) else rows:
+        _show_further(row.__dict__)
     return rows
+
+
+def _show_further(state: dict[str, Any]) -> None:
+    for name, kind in state["_schema"].items():
+        for key in {name, second_name(name, kind)} & state["_columns"].keys() - _BUILT_IN_NAMES:
+            state[key] = kind.shown(state["_columns"][key])
 
 
 def check_values(objects: Objects) -> None:
@@ -286,9 +296,9 @@ def _further(name: str, column: Any) -> Column:
     if not isinstance(column, Column):
         raise UnknownColumn(
             f"Objects has no column {name!r}. It has {', '.join([*BUILT_IN, *SECONDS])}. A further one needs a type, "
-            f"as in {name}=columns.Categories([...])."
+            f"as in {name}=columns.{'TrackIds' if name == 'track_ids' else 'Categories'}([...])."
         )
-    if hasattr(Objects, name) or name == "problems" or name.startswith("_"):
+    if hasattr(Objects, name) or name in ("problems", "width", "height") or name.startswith("_"):
         raise ValueError(f"A column cannot be called {name!r}: Objects uses that name. Choose another.")
     column.check(name)
     return column.take(np.arange(len(column)))

@@ -35,6 +35,7 @@ class Rings(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Rings"]) -> "Rings":
+        """The objects of all parts, end to end."""
         if len(parts) < 2:
             return parts[0] if parts else cls.of([], [])
         vertices, ring_bounds, object_bounds = zip(*parts, strict=True)
@@ -46,11 +47,13 @@ class Rings(NamedTuple):
         return self.ring_bounds[self.object_bounds]
 
     def check(self, name: str) -> None:
+        """Refuse NaN and infinity."""
         if not (sound := np.isfinite(self.vertices)).all():
             number = np.searchsorted(self.vertex_bounds, sound.all(axis=1).argmin(), "right") - 1
             raise ValueError(f"object {number}: {name} holds NaN or infinity. Mend or remove the object.")
 
     def nested(self) -> tuple[tuple[Floats, ...], ...]:
+        """Each object's rings, as views."""
         rings = [self.vertices[a:b] for a, b in pairwise(self.ring_bounds.tolist())]
         return tuple(tuple(rings[a:b]) for a, b in pairwise(self.object_bounds.tolist()))
 
@@ -61,6 +64,7 @@ class Rings(NamedTuple):
         return Rings(self.vertices[rings[0] : rings[-1]], rings - rings[0], objects - objects[0])
 
     def take(self, objects: Ints) -> "Rings":
+        """The objects at these places."""
         rings, object_bounds = ragged.take(self.object_bounds, objects)
         vertices, ring_bounds = ragged.take(self.ring_bounds, rings)
         return Rings(self.vertices.take(vertices, axis=0), ring_bounds, object_bounds)

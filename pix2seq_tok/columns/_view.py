@@ -54,6 +54,7 @@ class View:
 
     @cached_property
     def area(self) -> float:
+        """That part's area."""
         return abs(signed_area(self.corners))
 
     @cached_property
@@ -63,6 +64,7 @@ class View:
 
     @property
     def mirrored(self) -> bool:
+        """Whether the matrix mirrors."""
         (a, b, c), (d, e, f), (g, h, i) = self.matrix.tolist()  # the determinant, without LAPACK's start-up
         return bool(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g) < 0)
 

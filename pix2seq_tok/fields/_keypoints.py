@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from .. import columns
-from .._base.checks import one_of, whole
+from .._base.checks import Ints, one_of, whole
+from .._base.jit import light_kernel
 from ..grammar import Either
 from ._field import Field, Run
 from ._frames import Frames
@@ -30,12 +31,20 @@ class Keypoints(Field, frozen=True):
     def write(self, column: columns.Keypoints, frames: Frames) -> Run:
         if (found := column.values.shape[1]) != self.count:
             raise frames.error(0, f"{found} joints, but the layout has {self.count}. Use Keypoints({found}).")
-        # A joint has four slots, of which the last two are for when it is missing.
-        slots, first = np.empty(column.values.shape, np.int64), 4 * np.arange(found)
-        slots[..., 0] = np.where(column.second > 0, first, first + 2)
-        np.add(slots[..., 0], 1, out=slots[..., 1])
-        return Run(in_order(column.values, self.order).ravel(), slots.ravel(), np.arange(len(column) + 1) * 2 * found)
+        values, slots = in_order(column.values, self.order).ravel(), _slots(np.ascontiguousarray(column.second))
+        return Run(values, slots.ravel(), np.arange(len(column) + 1) * 2 * found)
 
     def read(self, values: Run, frames: Frames) -> columns.Keypoints:
         visibility = np.where(values.slots[::2] & 2, 0, 2).reshape(-1, self.count)
         return columns.Keypoints.wrap(in_order(values.values, self.order).reshape(-1, self.count, 2), visibility)
+
+
+@light_kernel
+def _slots(visibility: Ints) -> Ints:
+    """A joint has four slots, of which the last two are for when it is missing."""
+    slots = np.empty((*visibility.shape, 2), np.int64)
+    for i in range(len(visibility)):
+        for joint in range(visibility.shape[1]):
+            first = 4 * joint + 2 * int(visibility[i, joint] == 0)
+            slots[i, joint, 0], slots[i, joint, 1] = first, first + 1
+    return slots

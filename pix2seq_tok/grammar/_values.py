@@ -87,22 +87,21 @@ def write_columns(
 ) -> int:
     """`values` are (objects, slots). Objects with a value beyond the image are marked in `outside`."""
     count, width = len(values), len(rules)
-    flat, whole_record = values.ravel(), values.size == len(ids)
+    whole_record, sides = values.size == len(ids), np.empty(values.shape)
     own = ids if whole_record else np.empty(values.size, np.int64)
-    sides, ready = np.empty(values.size), 0  # the pattern of an image's sides serves the next one of its size
-    for row in range(len(sizes) if rules[:, MODE].min() <= DIAGONAL else 0):
-        start, length = rows[row] * width, (rows[row + 1] - rows[row]) * width
-        if length > ready or sizes[row, 0] != sizes[row - 1, 0] or sizes[row, 1] != sizes[row - 1, 1]:
+    if rules[:, MODE].min() <= DIAGONAL:
+        for j in range(width):
+            mode = int(rules[j, MODE])
+            for row in range(len(sizes)):
+                side = _side(sizes, row, mode)
+                for at in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):  # unsigned: no check for a negative
+                    sides[at, np.uint64(j)] = side
+        for k in range(count if _bins(values.ravel(), sides.ravel(), own, rule) else 0):
             for j in range(width):
-                sides[j:length:width] = _side(sizes, row, int(rules[j, MODE]))
-            ready = length
-        if _bins(flat[start : start + length], sides, own[start : start + length], rule):
-            for at in range(length):
-                value, j = flat[start + at], at % width
-                if not 0 <= value <= sides[at] and rules[j, MODE] <= DIAGONAL:
-                    if _hopeless(value, rules[j, IS_SIZE]):
-                        return int(start + at)
-                    outside[(start + at) // width] = True
+                if not 0 <= values[k, j] <= sides[k, j] and rules[j, MODE] <= DIAGONAL:
+                    if _hopeless(values[k, j], rules[j, IS_SIZE]):
+                        return k * width + j
+                    outside[k] = True
     for j in range(width):
         mode, first, ids_count = int(rules[j, MODE]), int(rules[j, FIRST]), int(rules[j, COUNT])
         for i in range(count if rules[j, FAR] else 0):
@@ -114,8 +113,8 @@ def write_columns(
                 return i * width + j
             own[i * width + j] = first + number
         for i in range(0 if whole_record else count):
-            ids[np.uint64(cursors[i])] = own[np.uint64(i * width + j)]  # unsigned: no check for a negative index
-            cursors[i] += 1
+            ids[np.uint64(cursors[i] + j)] = own[np.uint64(i * width + j)]
+    cursors += width
     return WRITTEN
 
 
@@ -134,7 +133,8 @@ def write_runs(
 ) -> int:
     """As `write_columns`, for flat values whose slots follow the grammar."""
     whole, of_slots, sides = rules.astype(np.int64), np.empty(len(rules)), np.empty(np.diff(offsets).max())
-    special = (whole[:, MODE] > DIAGONAL) | (whole[:, FAR] != 0)
+    special = ((whole[:, MODE] > DIAGONAL) & (whole[:, MODE] != CONSTANT)) | (whole[:, FAR] != 0)
+    constants = np.where(whole[:, MODE] == CONSTANT, whole[:, FIRST], -1)
     for row in range(len(sizes)):
         for j in range(len(rules)):
             of_slots[j] = _side(sizes, row, whole[j, MODE])
@@ -146,6 +146,9 @@ def write_runs(
             beyond = _bins(own, sides, out, rule)
             for at in range(len(own)):
                 k = np.uint64(places[at])
+                out[at] = (
+                    out[at] if constants[k] < 0 else constants[k]
+                )  # with no branch, as joints go missing at random
                 if not beyond and not special[k]:
                     continue
                 if whole[k, MODE] > DIAGONAL:

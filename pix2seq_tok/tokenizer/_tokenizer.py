@@ -82,22 +82,27 @@ class Tokenizer:
 
     @property
     def vocab_size(self) -> int:
+        """The number of ids, and so the least width of a model's output."""
         return self._plan.book.size
 
     @property
     def bos_id(self) -> int:
+        """The token that begins a sequence."""
         return self.vocab.bos
 
     @property
     def eos_id(self) -> int:
+        """The token that ends it."""
         return self.vocab.eos
 
     @property
     def pad_id(self) -> int:
+        """The token that fills the shorter rows of a batch."""
         return self.vocab.pad
 
     @property
     def noise_id(self) -> int | None:
+        """The class of noise objects, if there is one."""
         return self.vocab.noise
 
     @property
@@ -174,6 +179,7 @@ class Tokenizer:
 
     @classmethod
     def load(cls, path: PathLike) -> "Tokenizer":
+        """Read what `save` wrote, in this release or an earlier one."""
         try:
             return cls(**saved.read(path))
         except ValueError as error:
