@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 
 import typer
 
@@ -14,9 +15,17 @@ from ._terminal import note
 _app = typer.Typer(
     help="Boxes, keypoints and polygons to token sequences and back.", add_completion=False, rich_markup_mode=None
 )
-for _command in (_roundtrip.roundtrip, _show.show, _encode.encode, _decode.decode, _evaluate.evaluate, _export.export):
-    _app.command()(_command)
-for _command in (_train.train, _predict.predict):
+_COMMANDS: list[Callable[..., None]] = [
+    _roundtrip.roundtrip,
+    _show.show,
+    _encode.encode,
+    _decode.decode,
+    _evaluate.evaluate,
+    _export.export,
+    _train.train,
+    _predict.predict,
+]
+for _command in _COMMANDS:
     _app.command()(_command)
 
 

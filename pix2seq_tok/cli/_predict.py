@@ -73,7 +73,8 @@ def predict(
     founds, unread = dict[int, Objects](), list[int]()
     lowest, shown = (MIN_SCORE, SHOWN_SCORE) if min_score is None else (min_score, min_score)
     tiled = model.tile if tile is None else tile  # and then each image has a bar of its own
-    with nullcontext(lambda: None) if tiled else progress("Predicting", len(source.paths)) as advance:
+    bar: Any = nullcontext(lambda: None) if tiled else progress("Predicting", len(source.paths))
+    with bar as advance:
         for batch in _batches(source, model.scaling, unread):
             found = model.predict(
                 batch.values(), min_score=shown if is_map else lowest, max_tokens=max_tokens, tile=tile, overlap=overlap

@@ -39,7 +39,7 @@ class Block(nn.Module):
 
 
 def _attend(query: Tensor, pairs: Tensor, causal: bool) -> Tensor:
-    q, k, v = (x.unflatten(-1, (_HEADS, -1)).transpose(1, 2) for x in (query, *pairs.chunk(2, -1)))
+    q, k, v = (torch.unflatten(x, -1, (_HEADS, -1)).transpose(1, 2) for x in (query, *pairs.chunk(2, -1)))
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
 
 
@@ -82,7 +82,8 @@ class Network(nn.Module):
         # The heat loss is by the object, and this one by the token. So a long record counts for more than a box's five.
         slots = self.tok.slots.walk(targets)
         objects = (slots == self.tok.slots.first_position[0]).sum().clamp(min=1)
-        return loss * ((slots > 0).sum() / (5 * objects)).clamp(min=1) + self.head.heat_loss(features, inputs)
+        length: Tensor = (slots > 0).sum() / (5 * objects)
+        return loss * length.clamp(min=1) + self.head.heat_loss(features, inputs)
 
     @torch.no_grad()
     def find(self, images: Tensor, max_tokens: int, min_score: float) -> tuple[list[Objects], list[bool]]:

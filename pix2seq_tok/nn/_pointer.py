@@ -130,7 +130,8 @@ class PointerHead(nn.Module):
         where = where.clamp(-2, 2)[..., None]
         angles = where * 2 ** torch.arange(_WAVES, device=ids.device) * math.pi / 2
         told: Tensor = self.where(torch.cat([where, angles.sin(), angles.cos()], -1).flatten(2))
-        return told + self.seen(_sample(features, known.place)) + self.slot(known.upcoming)
+        told = told + self.seen(_sample(features, known.place)) + self.slot(known.upcoming)
+        return told
 
     def heat_loss(self, features: Tensor, ids: Tensor) -> Tensor:
         """To add to `token_loss`: it teaches every cell about the objects of `ids` at once. `scores` relies on it."""
@@ -151,7 +152,7 @@ class PointerHead(nn.Module):
         objects = self._begun(self._written(ids))
         apart = (objects.places[:, :, None] - objects.places[:, None]) * self._first_axes()
         used = _gaussian(apart / _claims(features, objects)[:, None]).prod(-1).tril(-1).amax(-1)
-        heat = self._cells(features).heat.unflatten(1, (1, *features.shape[2:]))
+        heat = torch.unflatten(self._cells(features).heat, 1, (1, *features.shape[2:]))
         heat = _sample(heat, objects.places, "bicubic")[..., 0]  # a small object's peak lies between cells
         return heat.sigmoid() * (1 - used) ** 2 * objects.real
 
