@@ -45,7 +45,7 @@ def pretrained(name: str, stages: int) -> Any:
 
 def described(description: dict[str, Any]) -> Any:
     """A backbone with random weights. Only the classes of `transformers` itself can be named."""
-    return AutoBackbone.from_config(_config(description), trust_remote_code=False)  # type: ignore[no-untyped-call]
+    return AutoBackbone.from_config(_config(description), trust_remote_code=False)
 
 
 def _config(description: dict[str, Any]) -> Any:

@@ -129,9 +129,9 @@ class PointerHead(nn.Module):
         where = torch.cat([(known.latest - known.anchor) / known.size, known.size.log() / 3, known.latest], -1)
         where = where.clamp(-2, 2)[..., None]
         angles = where * 2 ** torch.arange(_WAVES, device=ids.device) * math.pi / 2
-        told: Tensor = self.where(torch.cat([where, angles.sin(), angles.cos()], -1).flatten(2))
-        told = told + self.seen(_sample(features, known.place)) + self.slot(known.upcoming)
-        return told
+        told = self.where(torch.cat([where, angles.sin(), angles.cos()], -1).flatten(2))
+        glimpse: Tensor = told + self.seen(_sample(features, known.place)) + self.slot(known.upcoming)
+        return glimpse
 
     def heat_loss(self, features: Tensor, ids: Tensor) -> Tensor:
         """To add to `token_loss`: it teaches every cell about the objects of `ids` at once. `scores` relies on it."""
