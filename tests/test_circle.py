@@ -27,7 +27,7 @@ class Circles(columns.Geometry):
         return Circles(np.column_stack([columns.moved_points(self.values[:, :2], matrix), self.values[:, 2] * scale]))
 
 
-class Circle(p2s.Field, tag="acme.circle"):
+class Circle(p2s.Field, tag="tests.circle"):
     column: str = "circles"
 
     def slots(self):
@@ -46,7 +46,7 @@ COINS = p2s.Objects(circles=Circles([[20, 30, 10], [64, 12, 5]]), labels=[0, 1],
 
 
 def test_it_is_the_manuals_example():
-    page = (ROOT / "docs/extending.md").read_text()
+    page = (ROOT / "docs/extending.md").read_text().replace("acme.", "tests.")  # two classes cannot share a tag
     assert inspect.getsource(Circles) in page and inspect.getsource(Circle) in page
 
 
@@ -92,7 +92,7 @@ def test_it_is_saved_with_its_slots_and_loaded(tmp_path):
     saved = file.read_text()
     assert json.loads(saved)["version"] == 2
     for old, new, message in (
-        ("acme.circle", "os.path", "no field 'os.path'"),
+        ("tests.circle", "os.path", "no field 'os.path'"),
         ('"cx"', '"cy"', "other slots"),
     ):
         file.write_text(saved.replace(old, new))
