@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from ._base.names import SEVERAL, Names
 from .columns._annotations import Annotations, Id
 from .columns._objects import Objects
 from .metrics._evaluation import evaluation
@@ -27,10 +28,7 @@ def results(predictions: Sequence[Objects], annotations: Annotations) -> list[Re
         raise ValueError("Expected a list with one Objects an image, got one Objects. Pass [objects].")
     if len(predictions) != len(annotations):
         raise ValueError(f"Got {len(predictions)} predictions for {len(annotations)} images. Pass one Objects each.")
-    names = annotations.class_names
-    labels = {name.casefold(): i for i, name in enumerate(names)} | {name: i for i, name in enumerate(names)}
-    if len(names) == 1:
-        labels[""] = 0
+    names = Names(annotations.class_names)
     free_text = "texts" in annotations._schema and "labels" not in annotations._schema
     listed = []
     for objects, image_id, (width, height) in zip(predictions, annotations.image_ids, annotations._sizes, strict=True):
@@ -42,7 +40,10 @@ def results(predictions: Sequence[Objects], annotations: Annotations) -> list[Re
                 f"{objects.width:g}x{objects.height:g}. Map them back with Augment.restore or Objects.resized."
             )
         if objects.labels is None and objects.texts is not None and not free_text:
-            objects = objects.replace(labels=[_label(text, labels, image_id) for text in objects.texts])
+            only = len(annotations.class_names) == 1  # which needs no name
+            objects = objects.replace(
+                labels=[0 if only and not t else _label(t, names, image_id) for t in objects.texts]
+            )
         listed += [{"score": 1.0, **record} for record in records(objects, image_id, annotations.category_ids)]
     return listed
 
@@ -81,10 +82,11 @@ def _require_dataset(annotations: Annotations) -> None:
         )
 
 
-def _label(text: str, labels: dict[str, int], image_id: Id) -> int:
-    if (label := labels.get(text, labels.get(text.strip().casefold()))) is None:
+def _label(text: str, names: Names, image_id: Id) -> int:
+    if (label := names.place(text)) < 0:
+        how = "the name of several" if label == SEVERAL else "not one"
         raise ValueError(
-            f"image {image_id}: {text!r} is not one of the dataset's classes. Give the objects labels, "
+            f"image {image_id}: {text!r} is {how} of the dataset's classes. Give the objects labels, "
             "as formats.from_text(..., class_names=) does, or remove this one."
         )
     return label

@@ -9,6 +9,7 @@ import msgspec
 
 from .. import formats
 from .._base.errors import Errors
+from .._base.names import Names
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
 from ..formats._convert import Resizing
@@ -62,11 +63,8 @@ class Outputs:
         self.categories = (own and own.categories) or (categories_of(dataset) if dataset else [])
         self.value_names = (own and own.value_names) or (dataset.value_names if dataset else {})
         self._invents = not self.categories
-        caseless = Counter(c.name.casefold() for c in self.categories)
-        self._places: dict[int | str, int] = {
-            c.name.casefold(): i for i, c in enumerate(self.categories) if caseless[c.name.casefold()] == 1
-        }
-        self._places |= {key: i for i, c in enumerate(self.categories) for key in (c.label, c.name)}
+        self._names = Names(c.name for c in self.categories)
+        self._places: dict[int | str, int] = {c.label: i for i, c in enumerate(self.categories)}
 
         self._subjects = Subjects(path, dataset, exported, self._format, resizing)
         self._answers = Answers(path, key, self._format, resizing) if self._format else None
@@ -114,9 +112,8 @@ class Outputs:
 
     def _place(self, key: int | str) -> int:
         """The category of a label or a name, or -1."""
-        for spelling in (key, key.casefold()) if isinstance(key, str) else (key,):
-            if spelling in self._places:
-                return self._places[spelling]
+        if (place := self._places.get(key, self._names.place(key) if isinstance(key, str) else -1)) >= 0:
+            return place
         if self._invents:
             place = self._places[key] = len(self.categories)
             self.categories.append(Category(key if isinstance(key, int) else place, str(key) or "object", place))

@@ -13,6 +13,7 @@ from typer import Argument, Option
 from .. import geo, readers
 from .._base.files import replacing
 from .._base.images import Image, read_image
+from .._base.names import folded
 from .._base.rasters import is_raster
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
@@ -187,7 +188,7 @@ def _batches(source: _Source, scaling: geo.Scaling | None, unread: list[int]) ->
 
 def _picture_names(paths: list[Path]) -> list[str]:
     """Numbered, if two images have one name."""
-    unique = len({path.stem.casefold() for path in paths}) == len(paths)
+    unique = len({folded(path.stem) for path in paths}) == len(paths)
     return [f"{path.stem}.png" if unique else f"{row}_{path.stem}.png" for row, path in enumerate(paths)]
 
 

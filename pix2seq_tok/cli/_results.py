@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from typer import Option
 
+from .._base.names import Names
 from ..columns._annotations import Annotations, Id, plain_id
 from ..metrics._records import Record
 from ..readers._files import naming, text_of
@@ -93,15 +94,15 @@ def _images(file: _File, truth: Annotations) -> dict[Id, Id]:
 def _categories(file: _File, truth: Annotations) -> tuple[dict[Id, Id], dict[Id, str]]:
     """The truth's id for each class that it has by name, and the names that it lacks. A mere number goes as it is."""
     pairs = list(zip(truth.class_names, truth.category_ids, strict=True))
-    ids, same = {name.casefold(): i for name, i in pairs} | dict(pairs), set(pairs)
+    names, same = Names(truth.class_names), set(pairs)
     numbered = {i for name, i in pairs if name.isdecimal() or name == "object"}
     known, strangers = {}, {}
     for category in file.categories:
         own, name = _id(category.id), str(category.name)
         if category.name is None or (name, own) in same or name in (str(own), "object"):
             continue
-        if (found := ids.get(name, ids.get(name.casefold()))) is not None:
-            known[own] = found
+        if (place := names.place(name)) >= 0:
+            known[own] = truth.category_ids[place]
         elif own not in numbered:
             strangers[own] = name
     return known, strangers

@@ -1,6 +1,5 @@
 """From a reply to what is found in it, and from there to columns."""
 
-import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base import ragged
+from .._base.names import SEVERAL, Names
 from ..columns._plain import MASK_CODES
 from ..columns._rings import Rings
 from ._answer import answer_of, without_control
@@ -15,6 +15,8 @@ from ._format import Format
 from ._found import Found
 from ._numbers import Scale
 from ._syntax import Syntax
+
+_names = lru_cache(64)(Names)
 
 
 def scan(reply: str, syntaxes: Sequence[Syntax], scale: Scale, name: str = "") -> Found:
@@ -44,31 +46,15 @@ def scan(reply: str, syntaxes: Sequence[Syntax], scale: Scale, name: str = "") -
 
 
 def classes_of(found: Found, class_names: tuple[str, ...]) -> list[int]:
-    """The class of each object, or -1 and a fault."""
-    places = _places(class_names)
-    classes = [places.get(label, -1) for label in found.labels]
-    if -1 in classes:
+    """The class of each object, or a negative number and a fault."""
+    place = _names(class_names).place
+    classes = [place(label) if label or len(class_names) != 1 else 0 for label in found.labels]
+    if min(classes, default=0) < 0:
         for i, label in enumerate(found.labels):
-            if label not in places:
-                classes[i] = places.get((folded(label),), -1)
             if classes[i] < 0:
-                cause = "is the name of several classes" if (folded(label),) in places else "is not in class_names"
+                cause = "is the name of several classes" if classes[i] == SEVERAL else "is not in class_names"
                 found.fault(int(found.spans[2 * i]), f"the label {label!r:.60} {cause}")
     return classes
-
-
-@lru_cache(64)
-def _places(class_names: tuple[str, ...]) -> dict[str | tuple[str], int]:
-    """By the name itself, and by a tuple of its folded spelling. What several classes share gives -1."""
-    places: dict[str | tuple[str], int] = {"": 0} if len(class_names) == 1 and class_names[0] else {}
-    for i, name in enumerate(class_names):
-        for key in (name, (folded(name),)):
-            places[key] = -1 if key in places else i
-    return places
-
-
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def columns_of(found: Found, spec: Format) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from .._base.checks import Floats
+from .._base.names import numbered
 from ..columns._annotations import Annotations
 from ._overlaps import candidates, closeness
 from ._pairing import Images
@@ -97,7 +98,7 @@ class Truth:
         """A row for each prepared result, and a column for each true record of its group."""
         table = self._oks(found, truths) if self.task == "keypoints" else self._iou(found, truths)
         if self.images[truths[0]["image_id"]].labels is None and all("text" in r for r in (*found, *truths)):
-            ours, theirs = ([str(r["text"]).strip().casefold() for r in side] for side in (truths, found))
+            ours, theirs = numbered(*([str(r["text"]) for r in side] for side in (truths, found)))
             table = table * (np.array(theirs)[:, None] == np.array(ours))  # texts are all that tells classes apart
         return table
 

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from .._base.checks import Bools, Floats, Ints
+from .._base.names import numbered
 from ..columns._objects import Objects
 
 Images = Sequence[Objects]
@@ -59,10 +60,8 @@ def classes(truth: Objects, found: Objects) -> tuple[Ints, Ints]:
     if truth.labels is not None and found.labels is not None:
         return truth.labels, found.labels
     if truth.texts is not None and found.texts is not None:
-        exact = {text: number for number, text in enumerate(truth.texts)}
-        loose = {text.strip().casefold(): number for text, number in exact.items()}
-        numbers = [exact.get(text, loose.get(text.strip().casefold(), -1)) for text in found.texts]
-        return np.array([exact[text] for text in truth.texts], np.int64), np.array(numbers, np.int64)
+        ours, theirs = numbered(truth.texts, found.texts)
+        return np.array(ours, np.int64), np.array(theirs, np.int64)
     if all(len(side) and (side.labels is not None or any(side.texts or ())) for side in (truth, found)):
         raise ValueError(
             "One side has labels and the other texts, so their classes cannot be compared. Give both the same: "

@@ -9,12 +9,13 @@ import numpy as np
 
 from .._base import ragged
 from .._base.checks import MAX_LENGTH, Floats, image_side
+from .._base.names import numbered
 from ..columns import Boxes
 from ..columns._objects import Objects, unchecked
 from ..formats import Format, get
 from ..formats._convert import look_up
 from ..formats._found import Found
-from ..formats._read import columns_of, folded, scan
+from ..formats._read import columns_of, scan
 from ..formats._write import write
 from ._overlaps import candidates
 from ._pairing import FEW_PAIRS, Candidates, one_to_one
@@ -90,14 +91,12 @@ class Reward:
         for number, (completion, solution, width, height) in enumerate(inputs):
             if truth is None or last != (solution, width, height):  # a group of completions shares one truth
                 last, truth = (solution, width, height), self._truth(spec, solution, width, height, number)
-                places = {label: place for place, label in enumerate(truth.labels)}
-                true_classes = [places[label] for label in truth.labels]
             if len(text := _text_of(completion)) <= MAX_LENGTH:
                 found = scan(text, syntaxes, truth.scale)
                 wanted, given = len(truth.labels), len(found.labels) + len(found.problems)
                 if not wanted or (found.labels and given <= 2 * wanted + 2):
                     weight = 2 / (wanted + given or 1)
-                    yield _Row(number, weight, truth, found, true_classes, _classes(found.labels, places))
+                    yield _Row(number, weight, truth, found, *numbered(truth.labels, found.labels))
 
     def _inputs(self, spec: Format, completions: Sequence[Any], columns: dict[str, Any]) -> Iterable[tuple[Any, ...]]:
         if (key := next((key for key in _TRUTH_COLUMNS if key in columns), None)) is None:
@@ -140,14 +139,6 @@ def _text_of(completion: Any) -> str:
     said = [message.get("content") for message in completion if message.get("role", "assistant") == "assistant"]
     content = (said[-1] if said else "") or ""
     return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
-
-
-def _classes(labels: list[str], places: dict[str, int]) -> list[int]:
-    classes = [places.get(label, -1) for label in labels]
-    if -1 in classes:
-        loose = {folded(label): place for label, place in places.items()}
-        classes = [loose.get(folded(label), -1) if at < 0 else at for label, at in zip(labels, classes, strict=True)]
-    return classes
 
 
 def _is_simple(row: _Row) -> bool:

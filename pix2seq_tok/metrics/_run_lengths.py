@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 import shapely
+
+from .._base.run_lengths import unpacked
 
 Mask = dict[str, Any]
 
@@ -22,7 +23,7 @@ def as_mask(segmentation: Any, height: int, width: int) -> Mask:
     size, counts = list(segmentation["size"]), segmentation["counts"]
     if size != [height, width]:
         raise ValueError(f"a mask has the size {size}, but its image's height and width are {[height, width]}.")
-    runs = counts if isinstance(counts, list) else _runs(counts)
+    runs = counts if isinstance(counts, list) else unpacked(counts)
     if sum(runs) != height * width or min(runs) < 0:
         raise ValueError("a mask's counts do not add up to its size. Write it with pycocotools.mask.encode.")
     return dict(mask.frPyObjects(segmentation, height, width)) if isinstance(counts, list) else segmentation
@@ -36,21 +37,7 @@ def with_holes(shape: Any, height: int, width: int) -> Mask:
     for part in shapely.get_parts(shapely.get_parts(shape)):
         if part.area:
             outline, *holes = (shapely.get_coordinates(ring).ravel().tolist() for ring in shapely.get_rings(part))
-            runs = _runs(as_mask(holes, height, width)["counts"].decode())
+            runs = unpacked(as_mask(holes, height, width)["counts"].decode())
             inverse = {"size": [height, width], "counts": [0, *runs] if runs[0] else runs[1:]}
             parts.append(mask.merge([as_mask([outline], height, width), as_mask(inverse, height, width)], True))
     return {"size": [height, width], "counts": mask.merge(parts)["counts"].decode()}
-
-
-def _runs(counts: str) -> list[int]:
-    """A number is five bits a character, lowest first. From the fourth on, it is added to the run two before."""
-    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48
-    ends = np.flatnonzero(codes & 32 == 0)
-    if not len(ends) or ends[-1] != len(codes) - 1:
-        return []
-    lengths = np.diff(ends, prepend=-1)
-    starts = ends + 1 - lengths
-    bits = (codes & 31) << 5 * (np.arange(len(codes)) - starts.repeat(lengths))
-    runs = np.add.reduceat(bits, starts) - ((codes[ends] >> 4 & 1) << 5 * lengths)
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-    return list(runs.tolist())

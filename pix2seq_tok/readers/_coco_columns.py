@@ -157,7 +157,7 @@ class Columns:
             if not annotation.bbox and any(box := _masks.box_of(mask)):
                 annotation.bbox = box
             if self._trace:
-                outlines, annotation.holes = _masks.rings_of(_masks.decoded(mask, size))
+                outlines, annotation.holes = _masks.flat_rings(_masks.decoded(mask, size))
                 return outlines
         except ValueError as error:
             raise annotation.fault(str(error).rstrip(".")) from None

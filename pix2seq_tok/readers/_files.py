@@ -3,7 +3,6 @@
 import mmap
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+from .._base.names import folded
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
 
@@ -45,10 +46,6 @@ def head_of(path: Path, size: int = 4096) -> bytes:
     """The first bytes after a BOM and blank lines. UTF-16 loses its zeros, to be recognised and not passed over."""
     with path.open("rb") as file:
         return file.read(size).replace(b"\0", b"").replace(b"\r", b"\n").lstrip(b"\xef\xbb\xbf\xff\xfe \t\n")
-
-
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def parts_of(written: str) -> list[str]:

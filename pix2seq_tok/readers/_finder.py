@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ._files import IMAGE_SUFFIXES, child, entries, folded, is_image, naming, parts_of
+from .._base.names import folded
+from ._files import IMAGE_SUFFIXES, child, entries, is_image, naming, parts_of
 from ._source import Source
 
 _ROLES = ("annotations", "labels", "images", "jpegimages")

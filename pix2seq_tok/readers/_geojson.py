@@ -10,13 +10,14 @@ import shapely
 
 from .._base import rasters
 from .._base.images import read_size
+from .._base.names import folded
 from ..columns._annotations import Annotations
 from ..columns._objects import Objects
 from ..columns._plain import Categories
 from ..columns._polygons import Polygons
 from ..geo._frame import Frame
 from ._collector import _ids
-from ._files import child, entries, files_below, folded, is_image, is_json_with, listed, naming, text_of
+from ._files import child, entries, files_below, is_image, is_json_with, listed, naming, text_of
 from ._geojson_file import Feature, Layer, parse_geojson
 from ._source import Source
 

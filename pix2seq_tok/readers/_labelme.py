@@ -149,7 +149,7 @@ def _add(collector: Collector, group: list[_Shape], size: tuple[float, float], o
             if len(group) == 1:
                 more["mask"] = _masks.encoded(pixels, x, y, size)
             if trace:
-                outer, inner = _masks.rings_of(_masks.traced(pixels, x, y))
+                outer, inner = _masks.flat_rings(_masks.traced(pixels, x, y))
                 rings, holes = rings + outer, holes + inner
             else:
                 collector.left_out["masks, whose boxes are kept"] += 1

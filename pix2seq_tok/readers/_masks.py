@@ -6,6 +6,8 @@ import msgspec
 import numpy as np
 import shapely
 
+from .._base.run_lengths import unpacked
+
 _MOST_PIXELS = 2**31
 
 
@@ -49,7 +51,7 @@ def encoded(pixels: Any, x: int, y: int, size: tuple[float, float]) -> bytes:
     return msgspec.json.encode({"size": whole.shape, "counts": mask.encode(whole)["counts"].decode()})
 
 
-def rings_of(shape: Any) -> tuple[list[list[float]], list[list[float]]]:
+def flat_rings(shape: Any) -> tuple[list[list[float]], list[list[float]]]:
     """The outlines and the holes of a MultiPolygon, each as flat x, y values."""
     outlines = [part.exterior for part in shape.geoms]
     holes = [hole for part in shape.geoms for hole in part.interiors]
@@ -71,7 +73,7 @@ def _pixels(run_lengths: bytes | dict[str, Any], size: tuple[float, float] | Non
         raise ValueError(f"its mask's size {list(runs.size)} must be a height and a width, of up to 2**31 pixels.")
     if size and (width, height) != (round(size[0]), round(size[1])):
         raise ValueError(f"its mask is {width}x{height} and its image {size[0]:g}x{size[1]:g}. Correct the size.")
-    counts = _unpacked(runs.counts) if isinstance(runs.counts, str) else runs.counts
+    counts = unpacked(runs.counts) if isinstance(runs.counts, str) else runs.counts
     if sum(counts) != height * width or min(counts) < 0:
         raise ValueError("its run lengths do not add up to its size. Export it again.")
     # Runs go down the columns, and start with the background.
@@ -83,17 +85,3 @@ def _pixels(run_lengths: bytes | dict[str, Any], size: tuple[float, float] | Non
     columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height)
     top, bottom = np.flatnonzero(columns.any(axis=0))[[0, -1]].tolist()
     return columns[:, top : bottom + 1].T, left, top
-
-
-def _unpacked(text: str) -> list[int]:
-    """Five bits a character, with a sixth where more follow. Later counts are differences from the last but one."""
-    counts: list[int] = []
-    value = shift = 0
-    for code in text.encode():
-        value |= ((code - 48) & 31) << shift
-        shift = min(shift + 5, 64)
-        if not (code - 48) & 32:
-            value -= bool((code - 48) & 16) << shift
-            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
-            value = shift = 0
-    return counts

@@ -9,10 +9,11 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from .._base.names import folded
 from ..columns._annotations import Annotations
 from ._attributes import count_stated
 from ._collector import Collector
-from ._files import child, entries, folded, head_of, is_image, lines_of, naming, parts_of
+from ._files import child, entries, head_of, is_image, lines_of, naming, parts_of
 from ._finder import images_of
 from ._shapes import box_round, corners_of, number, size_of, upright
 from ._source import Source, named_splits

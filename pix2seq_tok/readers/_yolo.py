@@ -4,9 +4,10 @@ from collections import Counter
 from pathlib import Path
 
 from .._base.images import read_size
+from .._base.names import folded
 from ..columns._annotations import Annotations
 from ._collector import Collector
-from ._files import entries, folded, listed, naming, nearest
+from ._files import entries, listed, naming, nearest
 from ._finder import ImageFinder
 from ._source import Source
 from ._splits import choose, in_split, names_of, places_of, split_named, splits_in

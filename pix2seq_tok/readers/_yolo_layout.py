@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ._files import IMAGE_SUFFIXES, child, entries, files_below, folded, head_of, is_image, lines_of, naming, parts_of
+from .._base.names import folded
+from ._files import IMAGE_SUFFIXES, child, entries, files_below, head_of, is_image, lines_of, naming, parts_of
 from ._finder import ImageFinder, Wanted, places_in
 from ._splits import split_named
 from ._yolo_settings import Settings, is_names

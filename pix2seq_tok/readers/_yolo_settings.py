@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from .._base.names import folded
 from ..columns._skeleton import COCO_PERSON, Skeleton, pairs_by_name
-from ._files import folded, head_of, lines_of, naming, parse_yaml, parts_of
+from ._files import head_of, lines_of, naming, parse_yaml, parts_of
 from ._splits import usual
 
 MOST_CLASSES = 2**16
