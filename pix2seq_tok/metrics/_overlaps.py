@@ -78,7 +78,7 @@ def overlaps(ours: Geometry, theirs: Any, leeway: Leeway) -> Floats:
 
 
 def _thin(column: Geometry) -> Bools:
-    """Which entries cover nothing. `areas` does not tell: a line's is that of its box."""
+    """Which entries cover nothing."""
     return np.asarray(shapely.area(column.shapes()) == 0)
 
 

@@ -13,7 +13,6 @@ from .._base.checks import Floats, Ints
 from ..columns._annotations import Annotations, Id
 from ..columns._batch import image_list
 from ..columns._objects import Objects
-from ..grammar._vocab import Vocab
 from ..tokenizer import _decode as decode
 from ..tokenizer._encode import encode_rows
 from ..tokenizer._tasks import fitted, task_of, writable
@@ -251,8 +250,7 @@ class Bench:
 
 def with_bins(tok: Tokenizer, bins: int) -> Tokenizer:
     """The same layout and rule. Ids are the default ones, since an explicit range may have no room."""
-    vocab: Vocab | None = tok.vocab if bins == tok.bins else None
-    return Tokenizer(**{**tok._arguments(), "bins": bins, "vocab": vocab})
+    return tok._replace(bins=bins, vocab=tok.vocab if bins == tok.bins else None)
 
 
 def round_trip(
