@@ -104,7 +104,7 @@ def run(folder, name):
             print(f"{name}: trained in {time.process_time() - started:.0f} s of CPU")
         trained = model.load(folder / name)
     images = [test.image(row) for row in range(len(test))]
-    trained.predict(images[:1])
+    trained.predict(images[:16])  # a full batch compiles the decoder's loops
     started = time.process_time()
     found = trained.predict(images)
     speed = len(images) / (time.process_time() - started)

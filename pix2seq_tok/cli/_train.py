@@ -21,7 +21,7 @@ def train(
     steps: Annotated[int | None, Option(help="Default: about ten minutes on one CPU core.", min=1)] = None,
     seed: Annotated[int | None, Option(help="Default: 0.", min=0, max=2**32 - 1)] = None,
     encoder: Annotated[
-        str | None, Option(help="A hub name, a folder, or none. Default: microsoft/resnet-18.", metavar="NAME")
+        str | None, Option(help="A hub name, a folder, or none. Default: one that suits the data.", metavar="NAME")
     ] = None,
     tile: Annotated[
         int | None, Option(help="Learn from crops of this many pixels, at the images' own scale.", min=32, max=4096)

@@ -13,6 +13,7 @@ from ._encoder import Encoder
 Cache = dict[str, Tensor]
 _HEADS = 4
 _SOFT_BINS = 0.7
+_BLIND = 0.25  # the share of joints and vertices that are placed without their map in training
 _DOUBT = 4.0  # by how many logits a guessed position is preferred to a missing joint
 _SURE = 0.3  # the score of an object that it is a loss not to write
 
@@ -52,7 +53,7 @@ class Network(nn.Module):
         self.bins = tok.slots[tok.slots.first_position[0]].ids
         self.tokens, self.places = nn.Embedding(tok.vocab_size, dim), nn.Linear(16, dim)
         self.blocks = nn.ModuleList(Block(dim) for _ in range(layers))
-        self.norm, self.head = nn.LayerNorm(dim), PointerHead(tok, dim)
+        self.norm, self.head = nn.LayerNorm(dim), PointerHead(tok, dim, dropout=_BLIND)
         nn.init.normal_(self.tokens.weight, std=0.3)
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -104,6 +105,10 @@ class Network(nn.Module):
                 done = self.head.remaining(maps, ids[rows]) < min_score
                 logits[may_stop, tok.eos_id] = torch.where(done, 1e9, -1e9)[may_stop]
             chosen = logits.argmax(1)
+            # An object's later numbers are medians, which err less than a narrow peak far from the rest would.
+            later = ~self.head.is_first[tok.slots.upcoming(ids[rows])[:, -1]]
+            medians = bins.start + (logits[:, bins].softmax(1).cumsum(1) < 0.5).sum(1)
+            chosen = medians.where(later & (chosen >= bins.start) & (chosen < bins.stop), chosen)
             ids = torch.cat([ids, torch.full_like(ids[:, 0], tok.pad_id).index_copy(0, rows, chosen)[:, None]], 1)
             if not (going := chosen != tok.eos_id).all():
                 rows, maps, cells = rows[going], maps[going], cells[going]

@@ -25,8 +25,10 @@ _LAYOUTS: dict[str, list[dict[str, Any]]] = {
     "boxes": [_BOX, _LABEL],
     "points": [{"field": "point"}, _LABEL],
 }
+_FINE = ("keypoints", "polylines")  # joints and lines are small, whatever they are on
 _PIXELS, _MOST_PIXELS = 288 * 224, 384 * 384  # of the model's image: usually, and where objects are small
-_SMALL, _LARGE = 16, 96  # sizes of objects there, in pixels: hard to see, and too large for three stages
+_SMALL, _LARGE = 16, 72  # sizes of objects there, in pixels: hard to see, and several of a transformer's patches
+_COARSE_ENCODER = "facebook/dinov2-small"  # it knows whole things better than the default does, and details less
 _CORNERS, _OUTLINE = 16, 24  # outlines with more vertices than the first are curves, written as the second many
 _WORK = 1000 * _PIXELS  # steps times pixels
 PADDING = 124  # grey
@@ -45,8 +47,9 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     learning_rate: Annotated[float, msgspec.Meta(gt=0)] = 2e-3
     encoder: str = "microsoft/resnet-18"
     encoder_rate: Annotated[float, msgspec.Meta(ge=0)] = 0.25
-    stages: Literal[3, 4] = 3
-    frozen_stages: Annotated[int, msgspec.Meta(ge=0, le=4)] = 1
+    stages: Literal[3, 4] | None = None
+    frozen_stages: Annotated[int, msgspec.Meta(ge=0, le=4)] | None = None
+    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.15
     dim: Annotated[int, msgspec.Meta(ge=8, multiple_of=4)] = 128
     layers: _Count = 2
     precision: Literal["auto", "float32"] = "auto"
@@ -83,10 +86,11 @@ def choose(annotations: Annotations, task: str, given: dict[str, Any]) -> dict[s
         train.setdefault("image_size", [round(train["tile"] / 16) * 16] * 2)
     train.setdefault("image_size", _image_size(sides, sizes / np.sqrt(sides_of_objects.prod(1)), task))
     size = _checked(train | {"steps": 1}).image_size
-    if np.percentile(sizes * (size / sides_of_objects).min(1), 75) > _LARGE:
-        train = {"stages": 4, "frozen_stages": 2} | train
-    work, most = (0.8 * _WORK, 900) if train.get("stages") == 4 else (_WORK, 1200)
-    train.setdefault("steps", int(np.clip(round(work / math.prod(size), -1), 500, most)))
+    steps = np.clip(_WORK / math.prod(size), 500, 1200)
+    if task not in _FINE and np.percentile(sizes * (size / sides_of_objects).min(1), 75) > _LARGE:
+        train.setdefault("encoder", _COARSE_ENCODER)
+        steps *= 0.6  # its steps are slower
+    train.setdefault("steps", int(round(steps, -1)))
 
     tokenizer = given.get("tokenizer", {})
     sequence = {"order": "random", "winding": "clockwise", "first_vertex": "top_left", "max_vertices": 4 * _CORNERS}
@@ -99,11 +103,12 @@ def choose(annotations: Annotations, task: str, given: dict[str, Any]) -> dict[s
 
     pairs = given.get("flip_pairs", annotations.skeleton.flip_pairs if annotations.skeleton else None)
     jointed = "keypoints" in geometry and geometry["keypoints"].present().any()
-    affine = {"scale": [0.8, 1.25], "keep_ratio": True, "translate_percent": [-0.1, 0.1], "fill": PADDING, "p": 0.8}
-    patches = {"num_holes_range": [1, 6], "hole_height_range": [0.05, 0.15], "hole_width_range": [0.05, 0.15]}
+    rigid = task == "rotated_boxes" or task not in _LAYOUTS  # stretched, a rectangle or a circle is one no longer
+    affine = {"scale": [0.8, 1.25], "keep_ratio": rigid, "translate_percent": [-0.1, 0.1], "fill": PADDING, "p": 0.9}
+    patches = {"num_holes_range": [1, 10], "hole_height_range": [0.05, 0.2], "hole_width_range": [0.05, 0.2], "p": 0.8}
     augment = [
         *(["HorizontalFlip"] if pairs or not jointed else []),
-        {"Affine": affine | ({"rotate": [-10, 10]} if task == "keypoints" else {})},
+        {"Affine": affine},
         {"RandomBrightnessContrast": {"brightness_limit": 0.15, "contrast_limit": 0.2}},
         *([{"CoarseDropout": patches}] if task == "keypoints" else []),  # joints are often hidden
     ]
@@ -161,7 +166,7 @@ def _checked(train: dict[str, Any]) -> Settings:
 def _image_size(sides: Any, shares: Any, task: str) -> list[int]:
     """The usual shape of the images, at most doubled: larger if many objects would be tiny, smaller if few are."""
     small = np.percentile(shares[shares > 0], 25) if shares.any() else 1
-    usual = _PIXELS * (0.75 if small > 0.2 and task != "keypoints" else 1)  # joints are small, whatever they are on
+    usual = _PIXELS * (0.75 if small > 0.2 and task not in _FINE else 1)
     pixels = min(np.clip((_SMALL / small) ** 2, usual, _MOST_PIXELS), 4 * np.median(sides.prod(1)))
     aspect = np.clip(np.median(sides[:, 0] / sides[:, 1]), 1 / 8, 8)
     return [max(round(math.sqrt(pixels * ratio) / 16), 4) * 16 for ratio in (aspect, 1 / aspect)]

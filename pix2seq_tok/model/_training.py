@@ -86,17 +86,16 @@ def train(
             say(f"Images are shrunk {shrunk:.0f} times or more. If objects are small, pass --tile 224")
         if scaling:
             say(f"Scaling: {scaling}")
-        say(
-            f"Encoder: {settings.encoder}, {settings.stages} stages, in {'bfloat16' if half else 'float32'} on {device}"
-        )
+        say(f"Encoder: {settings.encoder}, in {'bfloat16' if half else 'float32'} on {device}")
         say(f"Steps: {settings.steps} of {settings.batch_size * world} images, or {passes:.1f} passes over the data")
         _open_all(plan, rank)
 
         torch.manual_seed(settings.seed)
         backbone = described(resumed.encoder) if resumed and (folder / STATE).exists() else None
         backbone = backbone or pretrained(settings.encoder, settings.stages)
-        frozen = 0 if settings.encoder == UNTRAINED else settings.frozen_stages
-        network = Network(plan.tok, Encoder(backbone, settings.dim, frozen), settings.dim, settings.layers, half)
+        frozen, dropout = (0, 0.0) if settings.encoder == UNTRAINED else (settings.frozen_stages, settings.dropout)
+        eyes = Encoder(backbone, settings.dim, frozen, dropout)
+        network = Network(plan.tok, eyes, settings.dim, settings.layers, half)
         description = run.Description(
             task=plan.task,
             class_names=training.class_names,

@@ -55,6 +55,8 @@ class PointerHead(nn.Module):
     lowered wherever one was already begun. Its later positions lean towards where the state expects them.
     A position without a partner on the other axis points along its own axis alone, and a layout without
     positions gets an ordinary head. Nothing is kept between calls: with a cache, pass all ids and the last state.
+
+    In training, the share `dropout` of later positions must do without their map, on what the state expects alone.
     """
 
     bin_places: Tensor
@@ -66,8 +68,11 @@ class PointerHead(nn.Module):
     is_whole: Tensor
     turns: Tensor
 
-    def __init__(self, tok: Tokenizer, dim: int, channels: int | None = None) -> None:
+    def __init__(self, tok: Tokenizer, dim: int, channels: int | None = None, *, dropout: float = 0.0) -> None:
         super().__init__()
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}.")
+        self.dropout = dropout
         self.tok, channels, slots = tok, channels or dim, list(tok.slots)
         bins = next((slot.ids for slot in slots if slot.measure in ("position", "size")), range(0))
         self._start, self._bins = bins.start, len(bins)
@@ -169,6 +174,8 @@ class PointerHead(nn.Module):
 
         queries = self.query(hidden) + 30 * self.slot_query(slots) * ~first  # the factor lets a table learn in time
         maps = queries @ features.flatten(2) / math.sqrt(features.shape[1])
+        if self.training and self.dropout:  # maps soon fit a few images, and the guesses below would then learn nothing
+            maps = maps * (first | (torch.rand_like(maps[..., :1]) >= self.dropout))
         if first.any():
             maps = maps + first * (self._first_places(features)[:, None] - self._penalty(features, written, steps))
         maps = maps.unflatten(2, features.shape[2:])
