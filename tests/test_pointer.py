@@ -155,3 +155,16 @@ def test_half_precision_keeps_the_bins_apart():
     tok = Tokenizer([Point()], bins=1001)
     with torch.autocast("cpu", torch.bfloat16):
         assert greedy(still(tok), hills((0.253, 0.697, 3)), [tok.bos_id], 2) == pytest.approx([253, 697], abs=2)
+
+
+def test_dropout_hides_only_the_maps_of_later_positions_and_only_in_training():
+    torch.manual_seed(0)
+    tok = Tokenizer(LAYOUTS["corners"], bins=37, num_classes=2)
+    head, ids = PointerHead(tok, 8, dropout=0.999), torch.from_numpy(tok.encode(OBJECTS).ids)[None, :-1]
+    arguments = torch.randn(*ids.shape, 8), torch.randn(1, 8, 6, 7), ids
+    seeing = head.eval()(*arguments)
+    assert torch.equal(head(*arguments), seeing)
+    changed = (head.train()(*arguments) != seeing).any(-1)[0]
+    assert changed.tolist() == [False, False, True, True, False] * 2 + [False]
+    with pytest.raises(ValueError, match="below 1, got 1"):
+        PointerHead(tok, 8, dropout=1)

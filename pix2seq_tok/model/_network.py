@@ -88,7 +88,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def find(self, images: Tensor, max_tokens: int, min_score: float) -> tuple[list[Objects], list[bool]]:
-        """Each image's scored objects, decoded greedily under the grammar, and whether it ran out of tokens."""
+        """Each image's scored objects, decoded under the grammar, and whether it ran out of tokens."""
         tok, bins = self.tok, slice(self.bins.start, self.bins.stop)
         missing = list({slot.ids.start for slot in tok.slots if slot.role == "missing"})
         grammar = LogitsProcessor(tok, max_new_tokens=max_tokens - 1)

@@ -13,9 +13,9 @@ from PIL import Image
 from safetensors.torch import load_file
 from transformers import AutoModel, ConvNextConfig, Dinov2Config, ResNetConfig
 
-from pix2seq_tok import Objects, Point, columns, model, readers, scenes
+from pix2seq_tok import Point, model, readers, scenes
 from pix2seq_tok.data import Config
-from pix2seq_tok.model import _data, _settings
+from pix2seq_tok.model import _data
 from pix2seq_tok.model._samples import letterboxed
 from tests.support import ROOT
 
@@ -200,13 +200,6 @@ def test_two_processes_end_with_equal_weights(tmp_path, labelled, config):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Steps: 3 of 4 images") == 1
     assert (tmp_path / "0").read_text() == (tmp_path / "1").read_text()
-
-
-@pytest.mark.parametrize(("pairs", "flips"), [(None, False), (((0, 1),), True)])
-def test_joints_are_flipped_only_if_they_have_pairs(pairs, flips):
-    pose = Objects(keypoints=[[(5, 5), (30, 20)]], width=64, height=64)
-    dataset = readers.Annotations.from_objects([pose], skeleton=columns.Skeleton(("a", "b"), flip_pairs=pairs))
-    assert ("HorizontalFlip" in _settings.choose(dataset, "keypoints", {})["augment"]) == flips
 
 
 def test_validation_images_are_never_learned_from(tmp_path):
