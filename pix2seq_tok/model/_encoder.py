@@ -87,9 +87,9 @@ class Encoder(nn.Module):
     The first `frozen` keep their weights: by default one, and all of a plain transformer's.
     """
 
-    def __init__(self, backbone: Any, dim: int, frozen: int | None = 0, dropout: float = 0.0) -> None:
+    def __init__(self, backbone: Any, dim: int, frozen: int | None = 0) -> None:
         super().__init__()
-        self.backbone, self.patch, self.dropout = backbone.eval(), _patch(backbone.config), dropout
+        self.backbone, self.patch = backbone.eval(), _patch(backbone.config)
         maps = self._stages(torch.zeros(1, 3, 64, 64))
         if any(stage.ndim != 4 for stage in maps):
             raise ValueError("This encoder gives no feature maps. Choose another, such as microsoft/resnet-18.")
@@ -117,9 +117,7 @@ class Encoder(nn.Module):
         """(rows, height, width, 3) uint8 to (rows, dim, height / STRIDE, width / STRIDE)."""
         mean, deviation = (255 * torch.tensor(values, device=images.device) for values in (_MEAN, _DEVIATION))
         maps = self._stages(((images - mean) / deviation).permute(0, 3, 1, 2))
-        first, second, *coarser = (
-            side(F.dropout2d(stage, self.dropout, self.training)) for side, stage in zip(self.sides, maps, strict=True)
-        )
+        first, second, *coarser = (side(stage) for side, stage in zip(self.sides, maps, strict=True))
         merged = self.mixers[0](coarser.pop())
         for mixer, stage in zip(self.mixers[1:], coarser, strict=True):
             merged = mixer(stage + _resized(merged, stage.shape[2:]))

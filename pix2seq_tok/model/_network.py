@@ -51,6 +51,7 @@ class Network(nn.Module):
         super().__init__()
         self.tok, self.encoder, self.half_precision = tok, encoder, half
         self.bins = tok.slots[tok.slots.first_position[0]].ids
+        self.labels = next((slot.ids for slot in tok.slots if slot.column == "labels"), range(0))
         self.tokens, self.places = nn.Embedding(tok.vocab_size, dim), nn.Linear(16, dim)
         self.blocks = nn.ModuleList(Block(dim) for _ in range(layers))
         self.norm, self.head = nn.LayerNorm(dim), PointerHead(tok, dim, dropout=_BLIND)
@@ -84,7 +85,9 @@ class Network(nn.Module):
         slots = self.tok.slots.walk(targets)
         objects = (slots == self.tok.slots.first_position[0]).sum().clamp(min=1)
         length: Tensor = (slots > 0).sum() / (5 * objects)
-        return loss * length.clamp(min=1) + self.head.heat_loss(features, inputs)
+        # A class is one token of many, and a wrong one loses the whole object.
+        named = token_loss(logits, targets, weights * (targets >= self.labels.start) * (targets < self.labels.stop))
+        return loss * length.clamp(min=1) + named + self.head.heat_loss(features, inputs)
 
     @torch.no_grad()
     def find(self, images: Tensor, max_tokens: int, min_score: float) -> tuple[list[Objects], list[bool]]:

@@ -49,7 +49,6 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     encoder_rate: Annotated[float, msgspec.Meta(ge=0)] = 0.25
     stages: Literal[3, 4] | None = None
     frozen_stages: Annotated[int, msgspec.Meta(ge=0, le=4)] | None = None
-    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.15
     dim: Annotated[int, msgspec.Meta(ge=8, multiple_of=4)] = 128
     layers: _Count = 2
     precision: Literal["auto", "float32"] = "auto"

@@ -27,6 +27,7 @@ from ._tiles import divide_crops
 CONFIG, HISTORY, STATE = "config.yaml", "history.json", "resume.safetensors"
 FILES = (run.LAST, run.BEST, STATE, run.TOKENIZER, CONFIG, HISTORY, checks.CURVES, checks.PICTURES, run.DESCRIPTION)
 _SAVE_SECONDS = 30
+_SETTLED = 0.6  # the share of the steps after which the normalization is fixed
 _MOST_SHRUNK = 4
 Place = str | os.PathLike[str]
 
@@ -93,8 +94,7 @@ def train(
         torch.manual_seed(settings.seed)
         backbone = described(resumed.encoder) if resumed and (folder / STATE).exists() else None
         backbone = backbone or pretrained(settings.encoder, settings.stages)
-        frozen, dropout = (0, 0.0) if settings.encoder == UNTRAINED else (settings.frozen_stages, settings.dropout)
-        eyes = Encoder(backbone, settings.dim, frozen, dropout)
+        eyes = Encoder(backbone, settings.dim, 0 if settings.encoder == UNTRAINED else settings.frozen_stages)
         network = Network(plan.tok, eyes, settings.dim, settings.layers, half)
         description = run.Description(
             task=plan.task,
@@ -145,7 +145,10 @@ def _fit(
     started = saved = time.monotonic()
     for step, batch in enumerate(_shown(loader, "Training", rank), done + 1):
         torch.manual_seed(settings.seed << 31 | numbers[step - done - 1])
-        loss = shared.train()(*(tensor.to(device) for tensor in batch))
+        shared.train()
+        if step > _SETTLED * settings.steps:
+            network.encoder.eval()  # a small batch's statistics are not those that it will predict with
+        loss = shared(*(tensor.to(device) for tensor in batch))
         if not loss.isfinite():
             raise ValueError(f"The loss is {loss.item()} at step {step}. Lower the config's learning_rate.")
         # A short warm-up, a plateau, and a long linear fall.
