@@ -27,7 +27,7 @@ from ._tiles import divide_crops
 CONFIG, HISTORY, STATE = "config.yaml", "history.json", "resume.safetensors"
 FILES = (run.LAST, run.BEST, STATE, run.TOKENIZER, CONFIG, HISTORY, checks.CURVES, checks.PICTURES, run.DESCRIPTION)
 _SAVE_SECONDS = 30
-_SETTLED = 0.6  # the share of the steps after which the normalization is fixed
+_SETTLED = 0.9  # the share of the steps after which the normalization is fixed
 _MOST_SHRUNK = 4
 Place = str | os.PathLike[str]
 
