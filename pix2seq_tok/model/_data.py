@@ -6,7 +6,7 @@ from .. import readers
 from ..readers import Annotations
 
 Dataset = Annotations | str | PathLike[str]
-HELD_OUT, MOST_CHECKED = 0.1, 200
+_HELD_OUT, _MOST_CHECKED = 0.1, 200
 FEWEST = 20  # images, below which none can be spared
 
 
@@ -43,8 +43,15 @@ def divide(training: Annotations, validation: Annotations | None, seed: int) -> 
     elif len(training) < FEWEST:
         return training, training, "that it also learns from, as there are too few to hold any out"
     else:
-        training, validation = training.split(min(HELD_OUT, MOST_CHECKED / len(training)), seed=seed)
+        training, validation = hold_out(training, seed)
         origin = "held out at random"
-    if len(validation) > MOST_CHECKED:
-        validation = validation.split(MOST_CHECKED / len(validation), seed=seed)[1]
-    return training, validation, origin
+    return training, capped(validation, seed), origin
+
+
+def hold_out(images: Annotations, seed: int) -> tuple[Annotations, Annotations]:
+    return images.split(min(_HELD_OUT, _MOST_CHECKED / len(images)), seed=seed)
+
+
+def capped(checked: Annotations, seed: int) -> Annotations:
+    """A seeded part of many images, as checking them all would take longer than training."""
+    return checked.split(_MOST_CHECKED / len(checked), seed=seed)[1] if len(checked) > _MOST_CHECKED else checked

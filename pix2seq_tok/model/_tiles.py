@@ -7,7 +7,7 @@ import numpy as np
 from .. import tiling
 from ..geo import Scaling
 from ..readers import Annotations
-from ._data import FEWEST, HELD_OUT, MOST_CHECKED, divide
+from ._data import FEWEST, capped, divide, hold_out
 
 _PLENTY = 1000  # crops; with fewer, those in between are used too
 
@@ -31,11 +31,9 @@ def divide_crops(
     elif len(apart) < FEWEST:
         checked = apart
     else:
-        checked = apart.split(min(HELD_OUT, MOST_CHECKED / len(apart)), seed=seed)[1]
+        checked = hold_out(apart, seed)[1]
         learnt, origin = learnt[_clear_of(learnt, checked, tile)], "held out at random, which no other crop overlaps"
-    if len(checked) > MOST_CHECKED:
-        checked = checked.split(MOST_CHECKED / len(checked), seed=seed)[1]
-    return learnt, checked, origin
+    return learnt, capped(checked, seed), origin
 
 
 def _clear_of(crops: Annotations, others: Annotations, tile: int) -> Any:
