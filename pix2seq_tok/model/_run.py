@@ -116,7 +116,7 @@ class Model:
                 if was_cut:
                     message = f"An image has more objects than fit in {limit} tokens. Raise max_tokens, or tile it."
                     objects.problems.append(Problem(limit, message))
-                    warnings.warn(message, stacklevel=2)
+                    warnings.warn(message, stacklevel=3)
                 results.append(objects)
         return results
 
