@@ -18,7 +18,6 @@ installs: .venv/installed
 	.ci/installs
 
 bench: .venv/installed
-	$(BIN)/pip install --quiet supervision==0.34.1
 	$(BIN)/pip install --quiet --no-deps sahi==0.12.8
 	for name in tokenizer reading loading training text formats tiling; do $(BIN)/python -m benchmarks.$$name || exit; done
 
