@@ -1,4 +1,4 @@
-"""Speed as a ratio to a peer in the same run. docs/speed.md has the results."""
+"""Speed as a ratio to a peer in the same run. docs/results.md has the results."""
 
 import os
 

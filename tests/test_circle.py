@@ -1,4 +1,4 @@
-"""A geometry that the package does not know, from public names alone. docs/extending.md shows the same code."""
+"""A geometry that the package does not know, from public names alone. docs/objects.md shows the same code."""
 
 import inspect
 import json
@@ -46,7 +46,7 @@ COINS = p2s.Objects(circles=Circles([[20, 30, 10], [64, 12, 5]]), labels=[0, 1],
 
 
 def test_it_is_the_manuals_example():
-    page = (ROOT / "docs/extending.md").read_text().replace("acme.", "tests.")  # two classes cannot share a tag
+    page = (ROOT / "docs/objects.md").read_text().replace("acme.", "tests.")  # two classes cannot share a tag
     assert inspect.getsource(Circles) in page and inspect.getsource(Circle) in page
 
 

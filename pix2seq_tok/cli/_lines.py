@@ -1,4 +1,4 @@
-"""Token files and answer files: JSON lines, with what it takes to read them saved beside. See docs/files.md."""
+"""Token files and answer files: JSON lines, with what it takes to read them saved beside. See docs/tokenizer.md."""
 
 import hashlib
 import json

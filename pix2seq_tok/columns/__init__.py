@@ -1,4 +1,4 @@
-"""Column types: what the data of `Objects` is. docs/extending.md shows how to add one."""
+"""Column types: what the data of `Objects` is. docs/objects.md shows how to add one."""
 
 from ._batch import Batch
 from ._boxes import Boxes

@@ -43,7 +43,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Config:
-    """A recipe from a YAML file; docs/datasets.md lists its keys. `train` holds the training script's own."""
+    """A recipe from a YAML file; docs/training.md lists its keys. `train` holds the training script's own."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)

@@ -1,4 +1,4 @@
-"""How each column is written as tokens. docs/extending.md shows how to add a field."""
+"""How each column is written as tokens. docs/objects.md shows how to add a field."""
 
 from ._box import Box
 from ._field import Field, Run

@@ -1,6 +1,6 @@
 """Finding the complete records in what a model wrote, and the way back in after a fault.
 
-docs/decoding.md states the rules. Every loop here is linear in the number of tokens.
+docs/tokenizer.md states the rules. Every loop here is linear in the number of tokens.
 """
 
 from typing import Any
