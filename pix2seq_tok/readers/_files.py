@@ -11,11 +11,13 @@ from typing import Any
 
 import yaml
 
+from .._base.files import PathLike
 from .._base.names import folded
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
 
 _HIDDEN = (".", "__MACOSX")  # what editors and archivers leave
+_OUR_PNG_CHUNK = b"tEXtSoftware\0pix2seq-tok"
 _FAR = 2**20  # bytes; a key this far into a file is taken for the outer object's, as checking would be slow
 
 
@@ -81,17 +83,44 @@ def child(folder: Path, *names: str) -> Path:
     return folder
 
 
+def find_images(folder: PathLike) -> list[Path]:
+    """List the images in a folder at any depth, labelled or not, in the order of their names.
+
+    Hidden files, the pictures that this library drew and the folders of its training runs are left out.
+
+    Raises:
+        NotADirectoryError: If there is no such folder.
+    """
+    if not Path(folder).is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder.")
+    return files_below(Path(folder), images=True)
+
+
 def files_below(folder: Path, *, images: bool, _above: tuple[Path, ...] = ()) -> list[Path]:
-    """The images at any depth, or everything else."""
-    found, above = [], (*_above, folder.resolve())
+    """The user's images at any depth, or all the other files."""
+    found = []
+    above = (*_above, folder.resolve())
     for entry in entries(folder):
+        path = folder / entry.name
         if entry.is_dir():
-            # A link may point back up.
-            if not (entry.is_symlink() and any(place.is_relative_to(Path(entry).resolve()) for place in above)):
-                found += files_below(folder / entry.name, images=images, _above=above)
-        elif is_image(entry.name) == images and entry.is_file():
-            found.append(folder / entry.name)
+            links_back_up = entry.is_symlink() and any(parent.is_relative_to(path.resolve()) for parent in above)
+            if not links_back_up and not _is_run(path):
+                found += files_below(path, images=images, _above=above)
+        elif is_image(entry.name) == images and entry.is_file() and not _is_our_picture(path):
+            found.append(path)
     return found
+
+
+def _is_run(folder: Path) -> bool:
+    """run.json alone could be the LabelMe file of run.jpg."""
+    return all(os.path.isfile(folder / name) for name in ("run.json", "tokenizer.json"))  # noqa: PTH113 - never raises
+
+
+def _is_our_picture(file: Path) -> bool:
+    if file.suffix.lower() != ".png" or not os.access(file, os.R_OK):
+        return False
+    with file.open("rb") as opened:
+        return _OUR_PNG_CHUNK in opened.read(256)
 
 
 def nearest(files: list[Path]) -> list[Path]:
