@@ -1,3 +1,5 @@
+"""The manual's examples run, and its links lead somewhere. To check one page: pytest tests/test_docs.py -k scores.md"""
+
 import re
 import shlex
 import shutil
@@ -7,12 +9,21 @@ import pytest
 
 from tests.support import ROOT, load_module
 
-PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {page: page.read_text(encoding="utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 MEANT_TO_RUN = re.compile(r"```\s*(?:py|sh\b|shell|bash)", re.IGNORECASE)
 STATED = re.compile(r"^(\S.*)  # => (.*)$", re.MULTILINE)
 FILE_NAME = re.compile(r"# ([\w-]+\.yaml)\n")
+LINK = re.compile(r"\]\((?!https://)([^)#]*)#?([^)]*)\)")
 SET_UP = ("make", "pip")
+# A page that names one of these models asks for its fixture, which skips where it cannot be downloaded.
+DOWNLOADS = {"openai-community/gpt2": "gpt2_files", "google-bert/bert-base-uncased": "bert_files"}
+
+
+def commands(code):
+    """The words of each command in a block of shell."""
+    lines = code.replace("\\\n", "").splitlines()
+    return [words for words in (shlex.split(line, comments=True) for line in lines) if words]
 
 
 def run_examples(text, run):
@@ -29,8 +40,7 @@ def run_examples(text, run):
         if language == "python":
             exec(STATED.sub(lambda line: f"check(({line[1]}), {line[2]!r})", code), names)
         elif language == "sh":
-            lines = (shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines())
-            for program, *arguments in filter(None, lines):
+            for program, *arguments in commands(code):
                 assert program in ("pix2seq-tok", *SET_UP), f"{program} is not run: use a console block"
                 if program not in SET_UP:
                     run(*arguments)
@@ -46,8 +56,9 @@ def test_examples_run_and_give_the_stated_values(page, run, dataset, tmp_path, r
     file = tmp_path / "dataset" / dataset.name
     file.write_text(file.read_text().replace("<script>alert(1)</script>", "dog"))  # some formats refuse that name
     (tmp_path / "configs").symlink_to(ROOT / "configs")
-    if page.name == "text.md":
-        request.getfixturevalue("gpt2_files"), request.getfixturevalue("bert_files")
+    for model, fixture in DOWNLOADS.items():
+        if model in PAGES[page]:
+            request.getfixturevalue(fixture)
     run_examples(PAGES[page], run)
 
 
@@ -67,19 +78,52 @@ def test_a_wrong_page_fails(text, run):
         run_examples(text, run)
 
 
-def test_links_lead_to_files_and_headings():
-    links = [
-        (page, page.parent / file if file else page, anchor)
-        for page, text in PAGES.items()
-        for file, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text))
+def unknown_flags(text, run):
+    """The flags in a page's console blocks, which do not run, that their commands do not take."""
+    unknown = []
+    for language, code in BLOCK.findall(text):
+        if language != "console":
+            continue
+        for line in re.findall(r"^\$ pix2seq-tok (.*)", code.replace("\\\n", ""), re.MULTILINE):
+            name, *words = shlex.split(line, comments=True)
+            flags = re.findall(r"--[\w-]+", run(name, "--help").out)
+            unknown += [word for word in words if word.startswith("--") and word not in flags]
+    return unknown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_that_are_only_shown_have_real_flags(page, run):
+    assert unknown_flags(PAGES[page], run) == []
+
+
+def test_a_wrong_flag_is_found(run):
+    assert unknown_flags("```console\n$ pix2seq-tok encode data --out x \\\n  --bines 4\n```", run) == ["--bines"]
+
+
+def links(page):
+    """Each link of a page, as the file that it leads to and the anchor there."""
+    prose = BLOCK.sub("", PAGES[page])
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in LINK.findall(prose)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", PAGES[page]), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    broken = [
+        f"{target.name}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
     ]
+    assert broken == []
 
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", BLOCK.sub("", PAGES[page.resolve()]), re.MULTILINE)
-        return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
-    assert {target.resolve() for _, target, _ in links} >= PAGES.keys() - {ROOT / "README.md"}
-    assert [link for link in links if not link[1].exists() or (link[2] and link[2] not in anchors(link[1]))] == []
+def test_the_readme_links_to_every_page():
+    readme = ROOT / "README.md"
+    assert PAGES.keys() - {target for target, _ in links(readme)} == {readme}
 
 
 def test_the_reference_is_that_of_the_docstrings():
