@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
 .PHONY: demo test lint installs bench
 
@@ -21,7 +22,10 @@ bench: .venv/installed
 	$(BIN)/pip install --quiet --no-deps sahi==0.12.8
 	for name in tokenizer reading loading training text formats tiling; do $(BIN)/python -m benchmarks.$$name || exit; done
 
+# uv installs several times as fast as pip. pip fetches torch, since pip's settings may name a CPU build.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/pip download --quiet --no-deps --dest .venv/wheels '$(TORCH)'
+	$(BIN)/uv pip install --quiet --python .venv --find-links .venv/wheels --editable '.[dev]'
 	touch $@
