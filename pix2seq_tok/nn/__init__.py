@@ -1,7 +1,8 @@
 """Torch pieces for a model that writes coordinates."""
 
 from ._embedding import TokenEmbedding
+from ._language_model import order_embeddings
 from ._loss import token_loss
 from ._pointer import PointerHead
 
-__all__ = ["PointerHead", "TokenEmbedding", "token_loss"]
+__all__ = ["PointerHead", "TokenEmbedding", "order_embeddings", "token_loss"]
