@@ -67,8 +67,10 @@ _ON_DEMAND = (
     "permutation",
     "readers",
     "scenes",
+    "task",
     "text",
     "tiling",
+    "writers",
 )
 
 

@@ -98,3 +98,8 @@ def test_it_is_saved_with_its_slots_and_loaded(tmp_path):
         file.write_text(saved.replace(old, new))
         with pytest.raises(ValueError, match=message):
             p2s.Tokenizer.load(file)
+
+
+def test_it_is_a_task_with_a_default_layout():
+    task = p2s.task.Task.infer([COINS.replace(boxes=COINS.extents())])
+    assert (task.name, task.kind, task.tokenizer(101)) == ("circles", Circles, TOK)

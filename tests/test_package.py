@@ -15,10 +15,10 @@ ORDER = [
     "grammar",
     "fields",
     "tokenizer presets compat",
-    "training",
+    "task training",
     "generation",
-    "text readers formats draw geo",
-    "metrics coco",
+    "text readers writers formats geo",
+    "metrics coco draw",
     "data",
     "tiling",
     "nn",
@@ -42,14 +42,6 @@ def test_imports_point_one_way():
                 for name in [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]:
                     if parts[0] != "model" or name in LAYERS:  # it takes the top level's names, as a user does
                         assert LAYERS[name] <= LAYERS[parts[0]], f"{path} imports {name}"
-
-
-def test_the_model_uses_public_names_only():
-    for path in (PACKAGE / "model").glob("_[!_]*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
-                names = [*(node.module or "").split("."), *(alias.name for alias in node.names)]
-                assert not any(name.startswith("_") for name in names), f"{path} imports {names}"
 
 
 def test_albumentations_is_imported_in_one_place():

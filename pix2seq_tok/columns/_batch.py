@@ -29,6 +29,16 @@ class Batch(Store, Sequence[Objects]):
         """Image r has the objects `rows[r]:rows[r + 1]` of the sound columns, and the size `sizes[r]`."""
         (self._schema, self._columns), self._rows, self._sizes = schema_for(columns), rows, sizes
 
+    @property
+    def sizes(self) -> Floats:
+        """(images, 2): each image's width and height."""
+        return self._sizes
+
+    @property
+    def offsets(self) -> Ints:
+        """Where each image's objects start in the columns, and at the end their total."""
+        return self._rows
+
     def __len__(self) -> int:
         return len(self._sizes)
 
@@ -106,7 +116,7 @@ def from_columns(width: Any, height: Any, given: Mapping[str, Any]) -> Batch:
         counts, *others = (list(map(len, parts)) for parts in given.values())
         flat = Objects(width=1, height=1, **{name: _end_to_end(parts) for name, parts in given.items()})
         if all(other == counts for other in others) and len(flat) == sum(counts):
-            return Batch(flat._typed(), ragged.offsets(counts), sizes)
+            return Batch(flat.typed_columns(), ragged.offsets(counts), sizes)
     except (TypeError, ValueError):
         pass  # an image at a time, which takes any spelling and names the place of a fault
     images = []

@@ -8,7 +8,7 @@ import shapely
 
 from .._base.checks import Floats, Ints
 from ._column import first
-from ._geometry import Clipped, Colour, Geometry, Pen, clamp, iou
+from ._geometry import Clipped, Colour, Geometry, Pen, Tolerance, clamp, iou
 from ._seams import Seams
 from ._view import NO_AREA, View, follow_boxes, moved_points
 
@@ -18,6 +18,7 @@ class Boxes(Geometry):
 
     shape = (4,)
     detail = 1
+    task_rank = 1
 
     def check(self, name: str) -> None:
         super().check(name)
@@ -56,9 +57,33 @@ class Boxes(Geometry):
         return np.asarray((x2 - x1) * (y2 - y1))
 
     def overlaps(self, other: "Boxes") -> Floats:
-        ours, theirs = self.values, other.values
-        sides = np.minimum(ours[:, 2:], theirs[:, 2:]) - np.maximum(ours[:, :2], theirs[:, :2])
-        return iou(sides.clip(0).prod(axis=1), self.areas(), other.areas())
+        intersection = self._shared_sides(other).clip(0).prod(axis=1)
+        return iou(intersection, self.areas(), other.areas())
+
+    def similarity(self, other: "Boxes", tolerance: Tolerance) -> Floats:
+        """The IoU. Two boxes without area are compared along the sides that they have, so each matches itself."""
+        result = self.overlaps(other)
+        thin = np.flatnonzero((self.areas() == 0) & (other.areas() == 0))
+        if len(thin):
+            truth = self.take(thin)
+            predicted = other.take(thin)
+            true_sides = truth._shared_sides(truth)  # (N, 2)
+            predicted_sides = predicted._shared_sides(predicted)
+            shared_sides = truth._shared_sides(predicted)
+            # An axis along which both are flat counts as a side of 1, and is shared if they lie at the same place.
+            flat = (true_sides == 0) & (predicted_sides == 0)
+            intersection = np.where(flat, shared_sides == 0, shared_sides.clip(0)).prod(axis=1)
+            result[thin] = iou(intersection, (true_sides + flat).prod(axis=1), (predicted_sides + flat).prod(axis=1))
+        return result
+
+    def search_margins(self, tolerance: Tolerance, min_similarity: float) -> Floats:
+        return np.zeros(len(self))
+
+    def _shared_sides(self, other: "Boxes") -> Floats:
+        """(N, 2): the width and height of each intersection, negative where the boxes are apart."""
+        top_left = np.maximum(self.values[:, :2], other.values[:, :2])
+        bottom_right = np.minimum(self.values[:, 2:], other.values[:, 2:])
+        return np.asarray(bottom_right - top_left)
 
     def vertices(self) -> tuple[Floats, Ints]:
         return self.values.reshape(-1, 2), np.arange(len(self) + 1) * 2

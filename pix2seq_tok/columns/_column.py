@@ -25,7 +25,10 @@ class Column:
 
     shape: ClassVar[tuple[int | str, ...]] = ()
     second_name: ClassVar[str | None] = None
-    _incidental: ClassVar[bool] = False  # says where objects came from: not compared, and dropped where some lack it
+    # An incidental column says where objects came from. It is not compared, and is dropped where some lack it.
+    _incidental: ClassVar[bool] = False
+    # It describes the pixels or the geometry as they were read, and is dropped when the objects are moved or cut.
+    _fixed_in_place: ClassVar[bool] = False
     values: Any
     second: Any = None
 

@@ -1,15 +1,21 @@
 """The rules that span columns when objects pass through a view: who survives, and what a box follows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from .._base.checks import Bools
+from ._column import Column
 from ._geometry import OUTLINE, clamp
 from ._keypoints import Keypoints
 from ._store import Store
 from ._view import View
+
+
+def movable(typed: Mapping[str, Column]) -> dict[str, Any]:
+    """The columns that stay true when their objects are moved or cut."""
+    return {name: column for name, column in typed.items() if not column._fixed_in_place}
 
 
 def cropped(
@@ -21,7 +27,7 @@ def cropped(
     outline. It also goes when any other part is wholly out of view, except joints, which can go missing. Columns
     in `whole` are moved and not cut. Those in `dropped` only guide the box.
     """
-    typed = objects._typed()
+    typed = movable(objects.typed_columns())
     count = len(next(iter(typed.values()), ()))
     alive, judged = np.ones(count, bool), np.zeros(count, bool)
     boxes, followed = np.zeros((count, 4)), np.zeros(count, bool)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Colour = tuple[int, int, int]
+_LINE_REACH = 0.01  # a line is widened on each side by this share of the image's diagonal, about as in CULane
 OUTLINE = 3  # from this `detail` on, a geometry says where the object's box is
 
 
@@ -48,10 +49,43 @@ class Clipped(NamedTuple):
     origins: Ints | None = None
 
 
+class Tolerance(NamedTuple):
+    """What distances are measured against in `Geometry.similarity`. The arrays have one entry a true object.
+
+    Attributes:
+        areas: The objects' areas, by which OKS is scaled.
+        diagonals: The diagonals of their images, of which a point's or a line's reach is a share.
+        sigmas: One for each of the K joints. None means 1 / K, as in Ultralytics.
+        distance: A reach in pixels, in place of the share of the diagonal.
+    """
+
+    areas: Floats
+    diagonals: Floats
+    sigmas: Floats | None = None
+    distance: float | None = None
+
+    def take(self, chosen: Ints) -> "Tolerance":
+        """The tolerance of the objects at these indices."""
+        return self._replace(areas=self.areas[chosen], diagonals=self.diagonals[chosen])
+
+    def reach(self, share: float) -> Floats:
+        """In pixels: the given distance, or else this share of each diagonal."""
+        return share * self.diagonals if self.distance is None else np.full(len(self.diagonals), float(self.distance))
+
+
 class Geometry(Column):
-    """A column of shapes in pixels. Of an object's geometries, the one with the most `detail` stands for it."""
+    """A column of shapes in pixels.
+
+    Attributes:
+        detail: Of an object's geometries, the one with the most detail stands for it in a crop or a picture.
+        task_rank: Of a dataset's geometries, the one with the highest rank is the default task. A geometry that is
+            labelled on purpose ranks above the outline and the box, which files often derive from it.
+        similarity_name: What `similarity` is called in scores, or None where it is no overlap and there is no AP.
+    """
 
     detail: ClassVar[int] = OUTLINE
+    task_rank: ClassVar[int] = 3
+    similarity_name: ClassVar[str | None] = "IoU"
 
     def moved(self, matrix: Floats) -> "Self":
         """After a 3x3 map. The docstring says what a type does where it cannot follow the map exactly."""
@@ -78,9 +112,32 @@ class Geometry(Column):
         return self.areas()
 
     def overlaps(self, other: "Self") -> Floats:
-        """The IoU of each entry with the other column's at the same place. It is 0 where neither has area."""
-        ours, theirs = self.shapes(), other.shapes()
-        return iou(shapely.area(shapely.intersection(ours, theirs)), shapely.area(ours), shapely.area(theirs))
+        """The IoU of each entry with the other column's at the same index. It is 0 where neither has area."""
+        return _shape_iou(self.shapes(), other.shapes())
+
+    def similarity(self, other: "Self", tolerance: Tolerance) -> Floats:
+        """How well each predicted entry of `other` agrees with the true one at the same index, from 0 to 1.
+
+        Every score goes by this. By default it is the IoU. Where the truth has no area, as a line has none, both are
+        widened first.
+        """
+        result = self.overlaps(other)
+        apart = np.flatnonzero(result == 0)
+        thin = apart[shapely.area(self.take(apart).shapes()) == 0]
+        if len(thin):
+            reach = tolerance.reach(_LINE_REACH)[thin]
+            true_bands = shapely.buffer(self.take(thin).shapes(), reach)
+            predicted_bands = shapely.buffer(other.take(thin).shapes(), reach)
+            result[thin] = _shape_iou(true_bands, predicted_bands)
+        return result
+
+    def search_margins(self, tolerance: Tolerance, min_similarity: float) -> Floats:
+        """How many pixels outside each entry's extent a prediction can lie, and still reach `min_similarity`."""
+        return np.where(shapely.area(self.shapes()) == 0, 2 * tolerance.reach(_LINE_REACH), 0.0)
+
+    def field_settings(self) -> dict[str, Any]:
+        """The arguments that the default field needs to write this column whole, such as the number of joints."""
+        return {}
 
     def vertices(self) -> tuple[Floats, Ints]:
         """The (x, y) pairs that make up the entries, and the offsets at which each entry's start."""
@@ -148,9 +205,14 @@ class Geometry(Column):
 Draws = Callable[[Ints], Floats]
 
 
-def iou(shared: Any, ours: Any, theirs: Any) -> Floats:
-    union = ours + theirs - shared
-    return np.asarray(shared / np.where(union > 0, union, 1), np.float64)
+def iou(intersection: Any, areas1: Any, areas2: Any) -> Floats:
+    union = areas1 + areas2 - intersection
+    return np.asarray(intersection / np.where(union > 0, union, 1), np.float64)
+
+
+def _shape_iou(shapes1: Any, shapes2: Any) -> Floats:
+    intersection = shapely.area(shapely.intersection(shapes1, shapes2))
+    return iou(intersection, shapely.area(shapes1), shapely.area(shapes2))
 
 
 def clamp(xy: Floats, width: float, height: float) -> Floats:

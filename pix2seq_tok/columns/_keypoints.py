@@ -10,7 +10,7 @@ import shapely
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from ._column import first, whole_numbers
-from ._geometry import Clipped, Colour, Geometry, Pen, clamp
+from ._geometry import Clipped, Colour, Geometry, Pen, Tolerance, clamp
 from ._seams import Seams, clearance
 from ._skeleton import COCO_PERSON, Skeleton
 from ._view import View, moved_points
@@ -24,6 +24,8 @@ class Keypoints(Geometry):
     shape = ("K", 2)
     second_name = "visibility"
     detail = 2
+    task_rank = 6
+    similarity_name = "OKS"
 
     def __init__(self, values: Any, visibility: Any = None, *, name: str | None = None) -> None:
         self.values = joints = self.parse(name := name or "Keypoints", values)
@@ -61,6 +63,33 @@ class Keypoints(Geometry):
         low = np.where(shown, self.values, np.inf).min(axis=1, initial=np.inf)
         high = np.where(shown, self.values, -np.inf).max(axis=1, initial=-np.inf)
         return np.where(shown.any(axis=1), np.hstack([low, high]), 0.0)
+
+    def similarity(self, other: "Keypoints", tolerance: Tolerance) -> Floats:
+        """COCO's object keypoint similarity, over the joints that the truth has. The prediction's flags do not count."""
+        if self.values.shape[1] != other.values.shape[1] and len(self):
+            raise ValueError(
+                f"The truth has {self.values.shape[1]} joints, and the predictions have {other.values.shape[1]}."
+            )
+        if not len(self):
+            return np.zeros(0)
+        squared_distances = ((self.values - other.values) ** 2).sum(axis=2)  # (N, K)
+        variances = (2 * self._sigmas(tolerance)) ** 2 * (tolerance.areas[:, None] + np.spacing(1))
+        terms = np.exp(-squared_distances / (2 * variances))
+        labelled = self.second > 0
+        return np.asarray((terms * labelled).sum(axis=1) / labelled.sum(axis=1).clip(1))
+
+    def search_margins(self, tolerance: Tolerance, min_similarity: float) -> Floats:
+        if min_similarity <= 0:
+            return np.full(len(self), np.inf)
+        widest = self._sigmas(tolerance).max(initial=0)
+        return np.asarray(widest * np.sqrt(-8 * np.log(min_similarity) * tolerance.areas))
+
+    def _sigmas(self, tolerance: Tolerance) -> Floats:
+        count = self.values.shape[1]
+        return np.full(count, 1 / max(count, 1)) if tolerance.sigmas is None else np.asarray(tolerance.sigmas)
+
+    def field_settings(self) -> dict[str, Any]:
+        return {"count": self.values.shape[1]}
 
     def vertices(self) -> tuple[Floats, Ints]:
         return self.values[self.second > 0], ragged.offsets(np.count_nonzero(self.second, axis=1))

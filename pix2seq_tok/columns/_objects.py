@@ -11,7 +11,7 @@ from .._base.errors import Problem
 from . import _bare as bare
 from ._boxes import Boxes
 from ._column import Column
-from ._crop import cropped
+from ._crop import cropped, movable
 from ._rings import Rings
 from ._store import BUILT_IN, SECONDS, Schema, Store, built_in_schema, joined, schema_for, second_name, stored, taken
 from ._view import View
@@ -132,7 +132,7 @@ class Objects(Store):
         if len(sizes := dict.fromkeys((part.width, part.height) for part in parts)) > 1:
             listed = " and ".join(f"{width:g}x{height:g}" for width, height in list(sizes)[:2])
             raise ValueError(f"These objects are for {listed}. Put them in one image first, with moved or resized.")
-        result = parts[0]._with(joined(parts, [len(part) for part in parts], "part"))[:]
+        result = parts[0].with_columns(joined(parts, [len(part) for part in parts], "part"))[:]
         result.problems[:] = [problem for part in parts for problem in part.problems]
         return result
 
@@ -165,7 +165,7 @@ class Objects(Store):
             if depths.size and depths.min() * depths.max() <= 0:
                 raise ValueError("This perspective's horizon runs between or through the objects. Clip them first.")
         moved = {name: column.moved(matrix) for name, column in self.geometry().items()}
-        return self._with(self._typed() | moved).replace(width=width, height=height)
+        return self.with_columns(movable(self.typed_columns()) | moved).replace(width=width, height=height)
 
     def resized(self, *, width: float, height: float) -> "Objects":
         """The same objects in the image stretched to another size."""
@@ -175,14 +175,16 @@ class Objects(Store):
     def clipped(self) -> "Objects":
         """The objects cut to the image as a crop cuts them, without those that are wholly outside it."""
         typed, kept = cropped(self, View((self.width, self.height)), 0.0)
-        return self._with(typed)[kept]
+        return self.with_columns(typed)[kept]
 
-    def _with(self, typed: Mapping[str, Column], size: tuple[float, float] | None = None) -> "Objects":
-        """These objects with other sound columns, which are not copied."""
+    def with_columns(self, typed: Mapping[str, Column], size: tuple[float, float] | None = None) -> "Objects":
+        """Objects of these typed columns, which are neither copied nor checked. `replace` does both."""
         result, count = object.__new__(Objects), len(next(iter(typed.values()), ()))
         result._set(*(size or (self.width, self.height)), count, *stored(typed))
         result.problems.extend(self.problems)
         return result
+
+    _with = with_columns
 
     def __len__(self) -> int:
         return self._count
@@ -204,12 +206,19 @@ class Objects(Store):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Objects):
             return NotImplemented
-        ours, theirs = (
-            {n: v for n, v in o._columns.items() if not BUILT_IN.get(n, Column)._incidental} for o in (self, other)
-        )
-        return (self.width, self.height, ours.keys()) == (other.width, other.height, theirs.keys()) and all(
-            bare.equal(ours[name], theirs[name]) for name in ours
-        )
+        if (self.width, self.height) != (other.width, other.height):
+            return False
+        own_columns = self._compared_columns()
+        other_columns = other._compared_columns()
+        if own_columns.keys() != other_columns.keys():
+            return False
+        return all(bare.equal(values, other_columns[name]) for name, values in own_columns.items())
+
+    def _compared_columns(self) -> dict[str, Any]:
+        # A second array, such as visibility, has no type of its own.
+        return {
+            name: values for name, values in self._columns.items() if not self._schema.get(name, Column)._incidental
+        }
 
     if TYPE_CHECKING:  # further columns are plain attributes: a real __getattr__ would slow down all the others
 
@@ -271,7 +280,7 @@ def _show_further(state: dict[str, Any]) -> None:
 
 def check_values(objects: Objects) -> None:
     """Refuse values that were changed in place, after they had been checked, into what cannot be."""
-    for name, column in objects._typed().items():
+    for name, column in objects.typed_columns().items():
         column.check(name)
 
 

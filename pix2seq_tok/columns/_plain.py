@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import Ints
+from .._base.checks import Bools, Floats, Ints
 from ._column import Column, first, numbers, whole_numbers
 
 MASK_CODES = 16
@@ -50,6 +50,52 @@ class Spans(Column):
     @classmethod
     def parse(cls, name: str, values: Any) -> Ints:
         return whole_numbers(name, values, (2,))
+
+
+class Difficult(Column):
+    """Whether each true object may be missed without loss, as Pascal VOC's difficult ones may."""
+
+    _incidental = True
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> Bools:
+        return numbers(name, values, ()) != 0
+
+
+class FileAreas(Column):
+    """The area that the file states for each object, or NaN. COCO's AP sorts objects into sizes by it."""
+
+    _incidental = True
+    _fixed_in_place = True
+
+    def check(self, name: str) -> None:
+        """Any number is valid."""
+
+    def stated(self, otherwise: Floats) -> Floats:
+        """The stated areas that are above 0, and these for the other objects."""
+        return np.where(self.values > 0, self.values, otherwise)
+
+
+class RleMasks(Column):
+    """Each object's run-length mask as COCO's JSON, `{"size": ..., "counts": ...}`, or b"" where it has none."""
+
+    _incidental = True
+    _fixed_in_place = True
+
+    @classmethod
+    def parse(cls, name: str, values: Any) -> list[bytes]:
+        masks = list(values)
+        for i, mask in enumerate(masks):
+            if not isinstance(mask, bytes):
+                raise ValueError(f'object {i}: {name} must be JSON as bytes, or b"" for no mask; got {mask!r:.60}.')
+        return masks
+
+    def check(self, name: str) -> None:
+        """The runs are checked where they are decoded."""
+
+    def present(self) -> Bools:
+        """Which objects have a mask."""
+        return np.array([bool(mask) for mask in self.values], bool)
 
 
 class MaskCodes(Column):

@@ -7,8 +7,10 @@ import numpy as np
 import shapely
 
 from .._base.checks import Floats, Ints
-from ._geometry import Clipped, Colour, Geometry, Pen, clamp
+from ._geometry import Clipped, Colour, Geometry, Pen, Tolerance, clamp
 from ._view import View, moved_points
+
+_REACH = 0.025  # two points this share of the image's diagonal apart have a similarity of one half
 
 
 class Points(Geometry):
@@ -16,6 +18,8 @@ class Points(Geometry):
 
     shape = (2,)
     detail = 0
+    task_rank = 0
+    similarity_name = None
 
     def moved(self, matrix: Floats) -> "Points":
         return self.wrap(moved_points(self.values, matrix))
@@ -25,6 +29,14 @@ class Points(Geometry):
 
     def extents(self) -> Floats:
         return np.tile(self.values, 2)
+
+    def similarity(self, other: "Points", tolerance: Tolerance) -> Floats:
+        """It falls in a straight line with the distance, and is one half at the tolerance's `distance`."""
+        distances = np.hypot(*(self.values - other.values).T)
+        return np.asarray(1 - distances / (2 * tolerance.reach(_REACH))).clip(0)
+
+    def search_margins(self, tolerance: Tolerance, min_similarity: float) -> Floats:
+        return 2 * tolerance.reach(_REACH)
 
     def vertices(self) -> tuple[Floats, Ints]:
         return self.values, np.arange(len(self) + 1)

@@ -26,6 +26,7 @@ class Polygons(Geometry):
 
     second_name = "holes"
     detail = OUTLINE + 1
+    task_rank = 2
     values: Rings
     second: Rings | None
 
@@ -66,6 +67,13 @@ class Polygons(Geometry):
     def holes(self) -> Rings:
         """The holes, also where there are none."""
         return Rings.of([], [0] * len(self)) if self.second is None else self.second
+
+    def all_rings(self) -> Rings:
+        """Each object's outlines, followed by its holes."""
+        return self.values if self.second is None else self.values.beside(self.second)[0]
+
+    def field_settings(self) -> dict[str, Any]:
+        return {"holes": True} if self.second is not None and len(self.second.vertices) else {}
 
     def _each(self, change: Any) -> "Polygons":
         return self.wrap(change(self.values), None if self.second is None else change(self.second))

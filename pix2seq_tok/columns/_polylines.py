@@ -23,6 +23,7 @@ class Polylines(Geometry):
     They are stored as `Rings` that are not closed, with at most one an object.
     """
 
+    task_rank = 4
     values: Rings
 
     @classmethod

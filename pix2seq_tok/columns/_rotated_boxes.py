@@ -20,6 +20,7 @@ class RotatedBoxes(Geometry):
     """(N, 5): the centre's x and y, width, height, and the angle in radians, clockwise on screen."""
 
     shape = (5,)
+    task_rank = 5
 
     def check(self, name: str) -> None:
         super().check(name)

@@ -63,8 +63,16 @@ class Store:
                 boxes[present] = column.extents()[present]
         return boxes
 
-    def _typed(self) -> dict[str, Any]:
+    @property
+    def column_types(self) -> Schema:
+        """The type of each column, by name."""
+        return self._schema
+
+    def typed_columns(self) -> dict[str, Any]:
+        """Every column by name, as `column` gives it."""
         return {name: self.column(name) for name in self._schema}
+
+    _typed = typed_columns
 
 
 def second_name(name: str, kind: type[Column]) -> str:
@@ -100,7 +108,7 @@ def joined(stores: Sequence[Store], counts: Sequence[int], what: str) -> dict[st
     """The typed columns of all the stores, end to end. One without objects may lack columns."""
     filled = [i for i, count in enumerate(counts) if count]
     if not filled:
-        return {name: column for store in stores for name, column in store._typed().items()}
+        return {name: column for store in stores for name, column in store.typed_columns().items()}
     schema = dict(stores[filled[0]]._schema)
     for i in filled:
         if (own := stores[i]._schema) == schema:
