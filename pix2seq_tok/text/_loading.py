@@ -15,15 +15,14 @@ with needs("text"):
     import tokenizers
     from huggingface_hub import errors
 
-_FILES = "tokenizer.json, vocab.json with merges.txt, or vocab.txt"
-
-
 # Models that frame a text with <s> and </s>, by the start of their `model_type` or `tokenizer_class`.
 _LIKE_ROBERTA = ("roberta", "bart", "longformer", "led", "mvp", "data2vec")
 _CONTROLS = ("<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>", "<mask>")
 
 
 class _Added(msgspec.Struct):
+    """A special token that is saved as an object, with its name under `content`."""
+
     content: str
 
     def __str__(self) -> str:
@@ -48,39 +47,51 @@ class _Settings(msgspec.Struct):
 
 def load(source: PathLike, lowercase: bool | None, *, own_framing: bool) -> tuple[str, str | None]:
     """The JSON of a `tokenizers.Tokenizer`, and the pad token if its settings name one."""
-    named = Path(source).name if Path(source).is_file() else None
-    place = Path(source).parent if named else source
-    settings = _settings(place, "tokenizer_config.json")
+    file_name = Path(source).name if Path(source).is_file() else None
+    folder = Path(source).parent if file_name else source  # or a hub name
+    settings = _settings(folder, "tokenizer_config.json")
     pad = str(settings.pad_token) if settings.pad_token else None
 
     # A file that is named decides the kind. In a folder, the fullest description wins.
-    is_bpe, is_list = named in ("vocab.json", "merges.txt"), (named or "").lower().endswith(".txt")
-    if not is_bpe and not is_list and (whole := _find(place, named or "tokenizer.json")):
-        return _text(whole), pad
-    if (is_bpe or not named) and (vocab := _find(place, "vocab.json")) and (merges := _find(place, "merges.txt")):
-        settings = _settings(place, "config.json", "special_tokens_map.json", "tokenizer_config.json")
-        built = _byte_level(vocab, merges, settings)
-        if own_framing:
-            _warn_if_undeclared(built, settings)
-        return str(built.to_str()), pad
-    if not is_bpe and (pieces := _find(place, named or "vocab.txt")):
-        return _word_pieces(pieces, settings, lowercase), pad
-    raise ValueError(f"found no {_FILES}. For a hub name, check the connection.")
+    names_bpe = file_name in ("vocab.json", "merges.txt")
+    names_text_file = file_name is not None and file_name.lower().endswith(".txt")
+    if not names_bpe and not names_text_file:
+        definition = _find(folder, file_name or "tokenizer.json")
+        if definition:
+            return _text(definition), pad
+    if names_bpe or file_name is None:
+        vocab = _find(folder, "vocab.json")
+        merges = _find(folder, "merges.txt") if vocab else None
+        if vocab and merges:
+            settings = _settings(folder, "config.json", "special_tokens_map.json", "tokenizer_config.json")
+            backend = _byte_level(vocab, merges, settings)
+            if own_framing:
+                _warn_if_undeclared(backend, settings)
+            return str(backend.to_str()), pad
+    if not names_bpe:
+        pieces = _find(folder, file_name or "vocab.txt")
+        if pieces:
+            return _word_pieces(pieces, settings, lowercase), pad
+    raise ValueError(
+        "found no tokenizer.json, vocab.json with merges.txt, or vocab.txt. For a hub name, check the connection."
+    )
 
 
-def _settings(place: PathLike, *names: str) -> _Settings:
+def _settings(folder: PathLike, *names: str) -> _Settings:
     """A later file overrides an earlier one."""
-    found: dict[str, Any] = {}
-    for file in filter(None, (_find(place, name) for name in names)):
-        found |= msgspec.json.decode(_text(file), type=dict)
-    return msgspec.convert(found, _Settings)
+    merged: dict[str, Any] = {}
+    for name in names:
+        file = _find(folder, name)
+        if file:
+            merged |= msgspec.json.decode(_text(file), type=dict)
+    return msgspec.convert(merged, _Settings)
 
 
-def _find(place: PathLike, name: str) -> Path | None:
-    if Path(place).is_dir():
-        return Path(place, name) if Path(place, name).is_file() else None
+def _find(folder: PathLike, name: str) -> Path | None:
+    if Path(folder).is_dir():
+        return Path(folder, name) if Path(folder, name).is_file() else None
     try:
-        return Path(huggingface_hub.hf_hub_download(str(place), name))
+        return Path(huggingface_hub.hf_hub_download(str(folder), name))
     except errors.EntryNotFoundError:  # also without a connection, for a file that is not in the cache
         return None
     except (errors.HFValidationError, errors.HfHubHTTPError) as error:
@@ -93,39 +104,46 @@ def _text(path: Path) -> str:
 
 def _byte_level(vocab_file: Path, merges_file: Path, settings: _Settings) -> Any:
     vocab = msgspec.json.decode(_text(vocab_file), type=dict[str, int])
-    merges = [tuple(line.split()) for line in _text(merges_file).split("\n") if not line.startswith("#version")]
-    for merge in filter(None, merges):
-        if len(merge) != 2 or not all(piece in vocab for piece in (*merge, "".join(merge))):
-            raise ValueError(f"the merge {' '.join(merge)!r} is not two pieces of vocab.json that make a third.")
-    if missing := set(tokenizers.pre_tokenizers.ByteLevel.alphabet()) - vocab.keys():
-        raise ValueError(
-            f"vocab.json lacks {len(missing)} of the 256 bytes, so text would be lost. Use tokenizer.json."
-        )
-    if "a</w>" in vocab:
-        raise ValueError("vocab.json marks the ends of words, as CLIP's does, by rules of its own. Use tokenizer.json.")
-    built = tokenizers.ByteLevelBPETokenizer(vocab, list(filter(None, merges)), bool(settings.add_prefix_space))
+    lines = [line for line in _text(merges_file).split("\n") if line.strip() and not line.startswith("#version")]
+    merges = [tuple(line.split()) for line in lines]
+    _check_byte_level(vocab, merges)
+    backend = tokenizers.ByteLevelBPETokenizer(vocab, merges, bool(settings.add_prefix_space))
     if (settings.tokenizer_class or settings.model_type or "").lower().startswith(_LIKE_ROBERTA):
         settings = msgspec.structs.replace(
             settings, cls_token=settings.cls_token or "<s>", sep_token=settings.sep_token or "</s>"
         )
     declared = [str(name) for name in (settings.bos_token, settings.cls_token, settings.sep_token) if name]
-    built.add_special_tokens([name for name in (*_CONTROLS, *declared) if name in vocab])
+    backend.add_special_tokens([name for name in (*_CONTROLS, *declared) if name in vocab])
 
     def token(role: str) -> tuple[str, int]:
         name = str(getattr(settings, role))
-        return name, special_id(built, role, name)
+        return name, special_id(backend, role, name)
 
     if settings.cls_token and settings.sep_token:
-        built.post_processor = tokenizers.processors.RobertaProcessing(token("sep_token"), token("cls_token"))
+        backend.post_processor = tokenizers.processors.RobertaProcessing(token("sep_token"), token("cls_token"))
     elif settings.add_bos_token and settings.bos_token:
-        special = [{"id": "bos", "ids": [token("bos_token")[1]], "tokens": [str(settings.bos_token)]}]
-        built.post_processor = tokenizers.processors.TemplateProcessing("bos $A", "bos $A bos:1 $B:1", special)
-    return built
+        bos_name, bos_id = token("bos_token")
+        special = [{"id": "bos", "ids": [bos_id], "tokens": [bos_name]}]
+        backend.post_processor = tokenizers.processors.TemplateProcessing("bos $A", "bos $A bos:1 $B:1", special)
+    return backend
 
 
-def _warn_if_undeclared(built: Any, settings: _Settings) -> None:
+def _check_byte_level(vocab: dict[str, int], merges: list[tuple[str, ...]]) -> None:
+    for merge in merges:
+        if len(merge) != 2 or not all(piece in vocab for piece in (*merge, "".join(merge))):
+            raise ValueError(f"the merge {' '.join(merge)!r} is not two pieces of vocab.json that make a third.")
+    missing = set(tokenizers.pre_tokenizers.ByteLevel.alphabet()) - vocab.keys()
+    if missing:
+        raise ValueError(
+            f"vocab.json lacks {len(missing)} of the 256 bytes, so text would be lost. Use tokenizer.json."
+        )
+    if "a</w>" in vocab:
+        raise ValueError("vocab.json marks the ends of words, as CLIP's does, by rules of its own. Use tokenizer.json.")
+
+
+def _warn_if_undeclared(backend: Any, settings: _Settings) -> None:
     known = settings.tokenizer_class or settings.model_type or settings.cls_token or settings.add_bos_token
-    if not known and None not in (built.token_to_id("<s>"), built.token_to_id("</s>")):
+    if not known and None not in (backend.token_to_id("<s>"), backend.token_to_id("</s>")):
         warnings.warn(
             "No tokenizer_config.json says whether <s> and </s> frame a text, so they do not. "
             'For RoBERTa or BART, add one with "tokenizer_class": "RobertaTokenizer".',
@@ -134,13 +152,15 @@ def _warn_if_undeclared(built: Any, settings: _Settings) -> None:
 
 
 def _word_pieces(file: Path, settings: _Settings, lowercase: bool | None) -> str:
-    vocab: dict[str, Any] = {line.strip(): i for i, line in enumerate(_text(file).rstrip().split("\n"))}
-    if missing := [name for name in ("[UNK]", "[CLS]", "[SEP]") if name not in vocab]:
-        raise ValueError(f"the special token {missing[0]} is not in {file.name}. Add it as a line of its own.")
-    built = tokenizers.BertWordPieceTokenizer(
+    lines = _text(file).rstrip().split("\n")
+    vocab: dict[str, Any] = {line.strip(): index for index, line in enumerate(lines)}
+    for name in ("[UNK]", "[CLS]", "[SEP]"):
+        if name not in vocab:
+            raise ValueError(f"the special token {name} is not in {file.name}. Add it as a line of its own.")
+    backend = tokenizers.BertWordPieceTokenizer(
         vocab,
         lowercase=settings.do_lower_case if lowercase is None else lowercase,
         strip_accents=settings.strip_accents,
         handle_chinese_chars=settings.tokenize_chinese_chars,
     )
-    return str(built.to_str())
+    return str(backend.to_str())
