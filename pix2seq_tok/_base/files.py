@@ -1,5 +1,6 @@
-"""Writing files so that a run which fails or is interrupted never replaces a good one."""
+"""The one way to write a file: a write that fails or is interrupted never replaces a good file."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -9,61 +10,99 @@ from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device, such as /dev/stdout: it can be written to, but not replaced."""
+    """Whether the path is a pipe or a device, such as /dev/stdout, which can be written to but not replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    """Write a whole file, as `replacing` does."""
+    with replacing(path) as file:
+        file.write(data)
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only when the block has finished."""
+    """Open a partial file beside `path`, which takes its place only when the block has finished.
+
+    Missing folders are made. A link keeps leading to its target, and a file keeps its permissions.
+
+    Raises:
+        OSError: If the file cannot be written. The message names it, and no partial file is left.
+    """
     with replacing_all([path]) as [file]:
         yield file
 
 
 @contextmanager
 def replacing_all(paths: Sequence[PathLike]) -> Iterator[list[BinaryIO]]:
-    """Files that belong together: either all take their places, or none does.
-
-    A link keeps leading to its target, and a file keeps its permissions.
-    """
-    moves: dict[Path, Path] = {}
+    """As `replacing`, for files that belong together: either all take their places, or none does."""
+    partials: dict[Path, Path] = {}  # by target
     try:
-        with ExitStack() as stack:
+        with _naming_a_full_disk(paths), ExitStack() as stack:
             files: list[BinaryIO] = []
             for path in map(Path, paths):
                 if is_stream(path):
                     files.append(stack.enter_context(path.open("wb")))
                     continue
-                if (target := _target(path)) in moves:
+                target = _writable_target(path)
+                if target in partials:
                     raise ValueError(f"Two of the files to write are {target}. Choose another name.")
-                moves[target] = _spare(target)
-                files.append(stack.enter_context(_written(moves[target], target)))
+                partials[target] = _temporary_name(target)
+                files.append(stack.enter_context(_open_partial(partials[target], target)))
             yield files
-        _move(moves)
+        _move_into_place(partials)
     finally:
-        for partial in moves.values():
+        for partial in partials.values():
             partial.unlink(missing_ok=True)
 
 
-def _target(path: Path) -> Path:
+@contextmanager
+def replacing_by_name(path: PathLike) -> Iterator[Path]:
+    """As `replacing`, for a library that opens the file itself. The name that it is given has the same suffix."""
+    target = _writable_target(Path(path))
+    partial = _temporary_name(target, suffix=Path(path).suffix)
+    try:
+        with _naming_a_full_disk([path]), _open_partial(partial, target):
+            yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _naming_a_full_disk(paths: Sequence[PathLike]) -> Iterator[None]:
+    """The system's own error names no file, or else the partial one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM or isinstance(error.__cause__, OSError):  # an inner block has named its file
+            raise
+        names = " and ".join(map(os.fspath, paths))
+        message = f"{names} could not be written: {error.strerror}. Free some space, or write elsewhere."
+        raise OSError(error.errno, message) from error
+
+
+def _writable_target(path: Path) -> Path:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of the file to write.")
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    for place in (target, target.parent):
-        if place.exists() and not os.access(place, os.W_OK):
-            raise PermissionError(f"{place} is read-only. Change its permissions, or write elsewhere.")
+    for needed in (target, target.parent):
+        if needed.exists() and not os.access(needed, os.W_OK):
+            raise PermissionError(f"{needed} is read-only. Change its permissions, or write elsewhere.")
     return target
 
 
-def _spare(target: Path) -> Path:
-    return target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial")
+def _temporary_name(target: Path, suffix: str = "") -> Path:
+    return target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial{suffix}")
 
 
 @contextmanager
-def _written(partial: Path, target: Path) -> Iterator[BinaryIO]:
+def _open_partial(partial: Path, target: Path) -> Iterator[BinaryIO]:
     with partial.open("xb") as file:
         if target.exists():
             old = target.stat()
@@ -76,17 +115,18 @@ def _written(partial: Path, target: Path) -> Iterator[BinaryIO]:
         os.fsync(file.fileno())
 
 
-def _move(moves: dict[Path, Path]) -> None:
+def _move_into_place(partials: dict[Path, Path]) -> None:
     """The last move decides. Until then the older files are kept aside, to be put back."""
-    kept = []
+    backups = []
     with ExitStack() as undo:
-        for count, (target, partial) in enumerate(moves.items(), 1):
+        for number, (target, partial) in enumerate(partials.items(), 1):
             if not target.exists():
                 undo.callback(target.unlink, missing_ok=True)
-            elif count < len(moves):
-                kept.append(target.replace(_spare(target)))
-                undo.callback(kept[-1].replace, target)
+            elif number < len(partials):
+                backup = target.replace(_temporary_name(target))
+                backups.append(backup)
+                undo.callback(backup.replace, target)
             partial.replace(target)
         undo.pop_all()
-    for old in kept:
-        old.unlink()
+    for backup in backups:
+        backup.unlink()

@@ -6,11 +6,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import typer
 
 from . import _decode, _encode, _evaluate, _export, _predict, _roundtrip, _show, _train
-from ._terminal import note
+from ._terminal import note, use_flags_of
 
 _app = typer.Typer(
     help="Boxes, keypoints and polygons to token sequences and back.", add_completion=False, rich_markup_mode=None
@@ -35,8 +36,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show does not end the run
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    arguments = sys.argv[1:] or ["--help"]
+    group: Any = typer.main.get_command(_app)
+    use_flags_of(group.commands.get(arguments[0]))
     try:
-        sys.exit(_app(sys.argv[1:] or ["--help"], prog_name="pix2seq-tok", standalone_mode=False))
+        sys.exit(group(arguments, prog_name="pix2seq-tok", standalone_mode=False))
+    except MemoryError as error:
+        note(f"error: There is not enough memory. {error}")
+        sys.exit(1)
     except (ValueError, OSError, ImportError) as error:
         note(f"error: {error}")
         sys.exit(1)

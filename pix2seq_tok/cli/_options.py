@@ -1,21 +1,19 @@
 """The options that commands share, and what they load."""
 
-import os
-import stat
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from .. import formats, readers, scenes
+from .._base import outputs
+from .._base.progress import progress
 from ..columns._annotations import Annotations
 from ..metrics._round_trip import with_bins
 from ..tokenizer import _options as encoding
 from ..tokenizer import _tasks as tasks
 from ..tokenizer._tokenizer import Tokenizer
-from ._terminal import progress
 
 _DATASET = "A dataset's file or folder, such as COCO, YOLO, Pascal VOC or LabelMe."
 Dataset = Annotated[Path, Argument(help=_DATASET, metavar="PATH")]
@@ -28,6 +26,7 @@ TokenizerFile = Annotated[Path | None, Option("--tokenizer", help="A saved token
 MaxTokens = Annotated[int | None, Option(help="Drop whole objects past this length.", min=2)]
 Order = Annotated[encoding.Order, Option(help="The order of the objects in a sequence.")]
 Seed = Annotated[int, Option(help="For what is chosen at random.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that may hold labels or images.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 FORMAT = Option("--format", help=f"A declaration in YAML or JSON, or {', '.join(formats.NAMES)}.", metavar="FILE|NAME")
 Format = Annotated[str | None, FORMAT]
@@ -87,39 +86,9 @@ def refuse_with(option: str, **others: object) -> None:
             raise ValueError(f"--{name.replace('_', '-')} cannot be used {option}. Leave one of them out.")
 
 
-class Guard:
-    """Keeps a command from writing over what it reads, under whatever name or link.
-
-    An input is a path, several paths, or a dataset, which stands for its annotation files and its images.
-    """
-
-    def __init__(self, *inputs: Input) -> None:
-        self._inputs = inputs
-
-    def check(self, *outputs: Path) -> None:
-        for out in outputs:
-            found = _identity(Path(os.path.realpath(out)))  # "new/../a.json" is a.json, once "new" is made
-            if found and found in self._files:
-                raise ValueError(f"{out} is an input of this command. Write to another file.")
-
-    @cached_property
-    def _files(self) -> set[tuple[int, int] | None]:
-        paths: list[Path] = []
-        for given in self._inputs:
-            if isinstance(given, Annotations):
-                paths += [*given._sources, *given.image_paths]
-            elif given is not None:
-                paths += [given] if isinstance(given, Path) else given
-        return set(map(_identity, paths))
+def Guard(*inputs: Input) -> outputs.Guard:
+    return outputs.Guard(*inputs, overwrite=True)
 
 
 def refuse_overwriting(out: Path, *inputs: Input) -> None:
     Guard(*inputs).check(out)
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        found = path.stat()
-    except (OSError, ValueError):
-        return None
-    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None

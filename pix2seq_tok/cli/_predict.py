@@ -12,9 +12,8 @@ from typer import Argument, Option
 
 from .. import geo, readers
 from .._base.files import replacing
-from .._base.images import Image, read_image
+from .._base.images import Image
 from .._base.names import folded
-from .._base.rasters import is_raster
 from ..columns._annotations import Annotations, Id
 from ..columns._objects import Objects
 from ..geo._write import PIXELS_NOTE, frames_of
@@ -36,9 +35,7 @@ class _Source(NamedTuple):
     dataset: Annotations | None
 
     def image(self, row: int, scaling: geo.Scaling | None) -> Any:
-        if is_raster(self.paths[row]):
-            return geo.Raster(self.paths[row], scaling)
-        return self.dataset.image(row) if self.dataset else read_image(self.paths[row])
+        return geo.open_image(self.paths[row], scaling)
 
 
 def predict(

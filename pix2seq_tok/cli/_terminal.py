@@ -2,30 +2,49 @@
 
 import json
 import re
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from .._base.files import is_stream
+from .._base.progress import progress as progress
 
 # What a terminal obeys rather than shows: control codes, changes of direction, and bytes of a name that are not text.
 _OBEYED = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
-_IN_PYTHON = {
-    'errors="skip"': "--errors skip",
-    "images=FOLDER": "--images FOLDER",
-    "either resized_width and resized_height, or your processor's max_pixels (and min_pixels)": (
-        "your processor's --max-pixels (and --min-pixels)"
-    ),
-}
+# An argument as a message advises it: overwrite=True, split="val", tile=224 or images=FOLDER. A path is not one.
+_ARGUMENT = re.compile(r"""(?<![^\s(])([a-z_]+)=("[^"]*"|[A-Z]+|True|False|\d+(?:\.\d+)?)(?=[.,;:)]*(?:\s|$))""")
+
+_options: dict[str, Any] = {}  # the running command's, by the name of the argument that each stands for
+
+
+def use_flags_of(command: Any) -> None:
+    """From now on, `note` shows each `argument=value` that is an option of this Typer command as its flag."""
+    _options.clear()
+    for option in getattr(command, "params", ()):
+        if option.opts[0].startswith("--"):
+            _options[option.name] = option
+            _options[option.opts[0].removeprefix("--").replace("-", "_")] = option
+
+
+def _as_flag(argument: re.Match[str]) -> str:
+    name, value = argument.groups()
+    option = _options.get(name)
+    if option is None:
+        return argument[0]
+    if value == "True":
+        return str(option.opts[0])
+    if value == "False":
+        return str(option.secondary_opts[0]) if option.secondary_opts else f"no {option.opts[0]}"
+    unquoted = value.strip('"')
+    return f"{option.opts[0]} {shlex.quote(unquoted)}"
 
 
 def plain(text: str) -> str:
@@ -49,8 +68,7 @@ def wrote(what: str, out: Path) -> None:
 
 def note(message: str) -> None:
     """One line, with a remedy spelt as the command's option."""
-    for argument, option in _IN_PYTHON.items():
-        message = message.replace(argument, option)
+    message = _ARGUMENT.sub(_as_flag, message)
     print(plain(" ".join(message.split())), file=sys.stderr)
 
 
@@ -70,15 +88,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_row(*map(plain, row))
     # Names from a user's files are text, and not Rich's markup.
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
-
-
-@contextmanager
-def progress(title: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-    """Yields the function that counts a step. The bar shows in a terminal only, and leaves nothing behind."""
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    columns = (TextColumn(plain(title), markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda: bar.advance(task)

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from .._base.checks import Ints
-from .._base.images import Image
-from .._base.rasters import Raster, Scaling, is_raster
+from .._base.images import Image, open_image
+from .._base.rasters import Scaling
 from ..columns._annotations import Annotations
 from ..columns._objects import Objects
 from ._grid import cut_out, grid, shift
@@ -81,9 +81,9 @@ class _Windows(Sequence[Image]):
 
     def _open(self, row: int) -> Any:
         path = self.source.image_paths[row]
-        if self.source._pixels is not None or not is_raster(path):
+        if self.source._pixels is not None or self.scaling is None:
             return self.source.image(row)
-        raster, (width, height) = Raster(path, self.scaling), np.rint(self.source._sizes[row])
+        raster, (width, height) = open_image(path, self.scaling), np.rint(self.source._sizes[row])
         if raster.shape[:2] != (height, width):
             raise ValueError(
                 f"The image {path} is {raster.shape[1]}x{raster.shape[0]}, but its annotation says "

@@ -89,12 +89,11 @@ def test_ordinary_images_stay_as_they_are(tmp_path):
 
 
 def test_without_the_extra_a_geotiff_still_opens(tmp_path, monkeypatch):
-    path = geotiff(tmp_path / "a.tif", RAMP)
+    deep, plain = geotiff(tmp_path / "a.tif", RAMP), geotiff(tmp_path / "b.tif", RAMP.astype(np.uint8))
     monkeypatch.setitem(sys.modules, "rasterio", None)
-    with pytest.warns(UserWarning, match=r"pix2seq-tok\[geo\]"):
-        assert read_image(path).shape == (60, 100, 3)
+    assert read_image(plain).shape == (60, 100, 3)
     with pytest.raises(ImportError, match=r"pix2seq-tok\[geo\]"):
-        geo.open_image(path)
+        read_image(deep)
 
 
 def test_the_real_sixteen_bit_tile_is_not_black(shared):
