@@ -15,7 +15,10 @@ from .files import PathLike
 TIFF_SUFFIXES = (".tif", ".tiff")
 
 _EXIF_ORIENTATION = 0x0112
+_EXIF_KEYS = {"exif", "Raw profile type exif", "XML:com.adobe.xmp"}
+_MAX_EXIF_BYTES = 2**16
 _QUARTER_TURNS = (5, 6, 7, 8)  # the orientations that swap width and height
+_MIRRORED_AXES = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}  # after any such swap
 _GEOTIFF_TAGS = {33550, 33922, 34264, 34735, 42113}  # pixel scale, tie points, matrix, keys, no data
 
 
@@ -40,23 +43,8 @@ def probe(path: PathLike) -> ImageInfo:
         FileNotFoundError: If the file is not there.
         ValueError: If it is not an image that can be read.
     """
-    from PIL import Image
-
-    with _open(Path(path)) as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow remarks on odd tags and on large sizes
-        is_tiff = file.read(2) in (b"II", b"MM")
-        file.seek(0)
-        if is_tiff:
-            return _probe_tiff(file, path)
-        try:
-            image = Image.open(file)
-            # Pillow opens 16-bit colour as plain RGB, and only the decoder's arguments tell.
-            is_deep = image.mode.startswith(("I", "F")) or any(";16B" in str(tile[3]) for tile in image.tile)
-            orientation = _orientation(image)
-        except (OSError, Image.DecompressionBombError) as error:
-            raise ValueError(f"The image {path} cannot be read ({error}). Replace or remove it.") from None
-    width, height = image.size[::-1] if orientation in _QUARTER_TURNS else image.size
-    return ImageInfo(width, height, orientation, is_deep, is_raster=False)
+    with _open(Path(path)) as file:
+        return _probe(file, path)
 
 
 def decode(path: PathLike) -> NDArray[Any]:
@@ -64,11 +52,21 @@ def decode(path: PathLike) -> NDArray[Any]:
     import cv2
 
     with _open(Path(path)) as file:
-        data = np.frombuffer(file.read(), np.uint8)
-    pixels = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if len(data) else None
+        data = file.read()
+    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if pixels is None:
         raise ValueError(f"The image {path} is corrupt, cut short or of an unknown kind. Replace or remove it.")
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+    if pixels.ndim == 3:
+        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+    # The turn is Pillow's, which finds it in more formats than OpenCV, so that sizes and PIL images agree.
+    try:
+        orientation = _probe(io.BytesIO(data), path).orientation
+    except (ValueError, ImportError):  # a format that only OpenCV knows
+        orientation = 1
+    if orientation in _QUARTER_TURNS:
+        pixels = pixels.swapaxes(0, 1)
+    return np.flip(pixels, _MIRRORED_AXES[orientation])
 
 
 def _open(path: Path) -> BinaryIO:
@@ -81,7 +79,32 @@ def _open(path: Path) -> BinaryIO:
     return io.BytesIO(base64.b64decode(document.imageData))
 
 
-def _orientation(image: Any) -> int:
+def _probe(file: BinaryIO, path: PathLike) -> ImageInfo:
+    from PIL import Image
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Pillow remarks on odd tags and on large sizes
+        is_tiff = file.read(2) in (b"II", b"MM")
+        file.seek(0)
+        if is_tiff:
+            return _probe_tiff(file, path)
+        try:
+            image = Image.open(file)
+            # Pillow opens 16-bit colour as plain RGB, and only the decoder's arguments tell.
+            is_deep = image.mode.startswith(("I", "F")) or any(";16B" in str(tile[3]) for tile in image.tile)
+            orientation = _orientation(image, file)
+        except (OSError, Image.DecompressionBombError) as error:
+            raise ValueError(f"The image {path} cannot be read ({error}). Replace or remove it.") from None
+    width, height = image.size[::-1] if orientation in _QUARTER_TURNS else image.size
+    return ImageInfo(width, height, orientation, is_deep, is_raster=False)
+
+
+def _orientation(image: Any, file: BinaryIO) -> int:
+    if image.format == "PNG" and not _EXIF_KEYS & image.info.keys():
+        # Pillow would decode all the pixels, to look for EXIF behind them.
+        file.seek(max(file.seek(0, io.SEEK_END) - _MAX_EXIF_BYTES, 0))
+        if b"eXIf" not in file.read():
+            return 1
     orientation = image.getexif().get(_EXIF_ORIENTATION)
     return int(orientation) if orientation in range(1, 9) else 1
 

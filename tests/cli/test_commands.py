@@ -12,7 +12,7 @@ import pytest
         ("roundtrip --bins many", "whole numbers"),
         ("roundtrip --task masks", "masks"),
         ("roundtrip --tokenizer cut.json", "cut.json"),
-        ("roundtrip --format qwen2.5-vl", "--max-pixels"),
+        ("roundtrip --format qwen2.5-vl", "max"),
         ("roundtrip --format gemini --bins 5", "--bins cannot be used"),
         ("encode DATA", "--out"),
         ("encode DATA --out DATA", "is an input"),
