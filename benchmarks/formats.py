@@ -17,21 +17,12 @@ PEERS = {
     "qwen3-vl": (sv.VLM.QWEN_3_VL, {}),
     "gemini": (sv.VLM.GOOGLE_GEMINI_2_0, {}),
 }
+# Each is repeated to make a text that begins many objects and ends none.
 JUNK = [
     *'<{[]"9 \\\n',
     *("<loc", "<loc0001>", "<loc_1>", "<poly>", "<1>", "<phrase>", "<box>(", "<ref>a</ref>", "<think>", "</think>"),
-    *(
-        '{"a":',
-        "'a':[",
-        '["',
-        "[1,",
-        "(1,2)",
-        "1, ",
-        "x=1 ",
-        '{"bbox_2d":[1],"box_2d":[1]}',
-        "<point ",
-        '<points coords="1 ',
-    ),
+    *('{"a":', "'a':[", '["', "[1,", "(1,2)", "1, ", "x=1 ", '{"bbox_2d":[1],"box_2d":[1]}'),
+    *("<point ", '<points coords="1 '),
 ]
 
 
@@ -39,15 +30,18 @@ def parsing(name: str, count: int) -> None:
     boxes = np.sort(np.random.default_rng(0).uniform(0, 480, (count, 2, 2)), axis=1).reshape(-1, 4)
     text = formats.to_text(Objects(boxes=boxes, texts=["traffic light"] * count, **SIZE), name, **RESIZED.get(name, {}))
     text = text if name == "paligemma" else f"```json\n{text}\n```"
-    ours = partial(formats.from_text, text, name, **SIZE, **RESIZED.get(name, {}))
-    peer = partial(sv.Detections.from_vlm, PEERS[name][0], text, resolution_wh=(640, 480), **PEERS[name][1])
-    np.testing.assert_allclose(ours().boxes, peer().xyxy, atol=1)
-    compare(f"{name}, {count} boxes", ours, peer)
+    parse = partial(formats.from_text, text, name, **SIZE, **RESIZED.get(name, {}))
+    vlm, peer_options = PEERS[name]
+    peer = partial(sv.Detections.from_vlm, vlm, text, resolution_wh=(640, 480), **peer_options)
+    np.testing.assert_allclose(parse().boxes, peer().xyxy, atol=1)
+    compare(f"{name}, {count} boxes", parse, peer)
 
 
 def rewarding(name: str, group: int) -> None:
     """1,000 answers of ten boxes, of which each `group` share a truth."""
-    rng, truths, answers = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    truths = []
+    answers = []
     for _ in range(1000 // group):
         boxes = np.sort(rng.uniform(0, 480, (10, 2, 2)), axis=1).reshape(-1, 4)
         truth = Objects(boxes=boxes, texts=rng.choice(["cat", "dog", "traffic light"], 10), **SIZE)
@@ -55,8 +49,10 @@ def rewarding(name: str, group: int) -> None:
         moves = np.tile(rng.normal(0, 8, (group, 10, 2)), 2)
         answers += [formats.to_text(truth.replace(boxes=boxes + move), name) for move in moves]
     reward = partial(metrics.Reward(name), answers, solution=truths, width=[640] * 1000, height=[480] * 1000)
-    own, parse = best(reward, lambda: [formats.from_text(text, name, errors="skip", **SIZE) for text in answers])
-    print(f"{name}, {group} answers a truth: the reward takes {own * 1e3:.0f} ms, {own / parse:.2f}x their parsing")
+    read = partial(formats.from_text, name=name, errors="skip", **SIZE)
+    seconds, parsing_seconds = best(reward, lambda: [read(text) for text in answers])
+    ratio = seconds / parsing_seconds
+    print(f"{name}, {group} answers a truth: the reward takes {seconds * 1e3:.0f} ms, {ratio:.2f}x their parsing")
 
 
 def junk(name: str) -> None:

@@ -15,25 +15,40 @@ from pix2seq_tok.data import Augment, TokenDataset
 
 from .common import best, pix2poly, shared
 
-SIZE, BATCH = 384, 10
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # it would ask the network on import
+import albumentations as A
+
+SIZE = 384
+BATCH = 10
+TRANSFORMS = [
+    A.HorizontalFlip(),
+    A.Affine(scale=(0.8, 1.2), rotate=(-15, 15), p=0.7),
+    A.RandomResizedCrop((SIZE, SIZE), scale=(0.5, 1)),
+    A.RandomBrightnessContrast(),
+]
 
 
-def main() -> None:
-    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-    import albumentations as A
+def stacked(samples: list[Any]) -> torch.Tensor:
+    return torch.stack([torch.from_numpy(sample["image"]).permute(2, 0, 1).float() / 255 for sample in samples])
 
-    transforms = [
-        A.HorizontalFlip(),
-        A.Affine(scale=(0.8, 1.2), rotate=(-15, 15), p=0.7),
-        A.RandomResizedCrop((SIZE, SIZE), scale=(0.5, 1)),
-        A.RandomBrightnessContrast(),
-    ]
+
+def vertices_of(objects: p2s.Objects) -> np.ndarray:
+    """The usual pipeline carries a polygon's vertices as keypoints, and refuses one on the right or bottom edge."""
+    vertices = np.concatenate([np.zeros((0, 2)), *(ring for rings in objects.polygons for ring in rings)])
+    return vertices.clip(0, (objects.width - 0.01, objects.height - 0.01))
+
+
+def measure(field: p2s.Box | p2s.Polygon, batch_count: int | None = None, rounds: int = 20) -> None:
     coco = readers.read(shared("data/coco_ccby_images"))
-    truths, peer = list(coco), pix2poly(SIZE, SIZE)
-    groups = np.arange(len(coco)).reshape(-1, BATCH).tolist()
-    plain = A.Compose(transforms)
+    truths = list(coco)
+    has_polygons = field.column == "polygons"
+    vertices = [vertices_of(objects) if has_polygons else np.zeros((0, 2)) for objects in truths]
+    tok = p2s.Tokenizer([field, p2s.Label()], bins=SIZE, num_classes=80)
+    dataset = TokenDataset(coco, tok, augment=Augment(TRANSFORMS))
+    peer = pix2poly(SIZE, SIZE)
+    plain = A.Compose(TRANSFORMS)
     compose = A.Compose(
-        transforms,
+        TRANSFORMS,
         bbox_params=A.BboxParams("pascal_voc", label_fields=["labels"], clip=True),
         keypoint_params=A.KeypointParams("xy"),
     )
@@ -41,45 +56,35 @@ def main() -> None:
     def pixels(index: int) -> Any:
         return cv2.cvtColor(cv2.imread(str(coco.image_paths[index])), cv2.COLOR_BGR2RGB)
 
-    def stacked(samples: list[Any]) -> torch.Tensor:
-        return torch.stack([torch.from_numpy(sample["image"]).permute(2, 0, 1).float() / 255 for sample in samples])
+    def token_dataset(indices: list[int]) -> Any:
+        return dataset.collate([dataset[index] for index in indices])
 
-    def images_alone(group: list[int]) -> None:
-        plain.set_random_seed(group[0])
-        stacked([plain(image=pixels(i)) for i in group])
-
-    for name, field in (("boxes", p2s.Box()), ("polygons", p2s.Polygon())):
-        # The usual pipeline carries a polygon's vertices as keypoints, and does not clip it.
-        vertices = [
-            np.concatenate([np.zeros((0, 2)), *(ring for rings in o.polygons for ring in rings if name == "polygons")])
-            for o in truths
+    def usual_pipeline(indices: list[int]) -> Any:
+        compose.set_random_seed(indices[0])
+        samples = [
+            compose(image=pixels(i), bboxes=truths[i].boxes, labels=truths[i].labels, keypoints=vertices[i])
+            for i in indices
         ]
-        # It refuses a keypoint on the right or bottom edge.
-        vertices = [xy.clip(0, (o.width - 0.01, o.height - 0.01)) for xy, o in zip(vertices, truths, strict=True)]
-        tok = p2s.Tokenizer([field, p2s.Label()], bins=SIZE, num_classes=80)
-        dataset = TokenDataset(coco, tok, augment=Augment(transforms))
+        key = "keypoints" if has_polygons else "bboxes"
+        points = [np.array(sample[key], float).reshape(-1, 2) for sample in samples]
+        rows = [torch.LongTensor(peer(xy)[0]) for xy in points]
+        return stacked(samples), pad_sequence(rows, batch_first=True, padding_value=peer.PAD_code)
 
-        def usual(group: list[int], vertices: list[Any] = vertices, name: str = name) -> None:
-            compose.set_random_seed(group[0])
-            samples = [
-                compose(image=pixels(i), bboxes=truths[i].boxes, labels=truths[i].labels, keypoints=vertices[i])
-                for i in group
-            ]
-            key = "bboxes" if name == "boxes" else "keypoints"
-            rows = [torch.LongTensor(peer(np.array(sample[key], float).reshape(-1, 2))[0]) for sample in samples]
-            stacked(samples), pad_sequence(rows, batch_first=True, padding_value=peer.PAD_code)
+    def images_alone(indices: list[int]) -> Any:
+        plain.set_random_seed(indices[0])
+        return stacked([plain(image=pixels(index)) for index in indices])
 
-        def ours(group: list[int], dataset: TokenDataset = dataset) -> None:
-            dataset.collate([dataset[i] for i in group])
-
-        # A batch at a time: a short job has a better chance of an undisturbed run.
-        seconds = [best(*(partial(job, group) for job in (ours, usual, images_alone)), rounds=20) for group in groups]
-        own, other, floor = len(coco) / np.sum(seconds, axis=0)
-        print(
-            f"{name}: {own:.0f} samples/s, {own / other:.2f}x the usual pipeline ({other:.0f}), "
-            f"{own / floor:.0%} of images alone ({floor:.0f})"
-        )
+    # A batch at a time: a short job has a better chance of an undisturbed run.
+    batches = np.arange(len(coco)).reshape(-1, BATCH).tolist()[:batch_count]
+    jobs = (token_dataset, usual_pipeline, images_alone)
+    seconds = [best(*(partial(job, indices) for job in jobs), rounds=rounds) for indices in batches]  # (batches, jobs)
+    rate, usual_rate, image_rate = len(batches) * BATCH / np.sum(seconds, axis=0)
+    print(
+        f"{field.column}: {rate:.0f} samples/s, {rate / usual_rate:.2f}x the usual pipeline ({usual_rate:.0f}), "
+        f"{rate / image_rate:.0%} of images alone ({image_rate:.0f})"
+    )
 
 
 if __name__ == "__main__":
-    main()
+    measure(p2s.Box())
+    measure(p2s.Polygon())

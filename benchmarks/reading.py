@@ -1,6 +1,7 @@
 """Reading COCO beside pycocotools, on real annotations repeated under new ids, and how reading time grows."""
 
 import json
+import math
 import tempfile
 import time
 import timeit
@@ -15,19 +16,24 @@ from pix2seq_tok import readers
 from .common import alone, shared
 
 _BOX = {"category_id": 1, "bbox": [1, 1, 2, 2]}
+_ID_STEP = 10**7  # above every image id of COCO
 
 
-def write(path: Path, count: int) -> None:
+def write_repeated(path: Path, count: int) -> None:
+    """Write a COCO file of `count` annotations, by repeating the real images under new ids."""
     document = json.loads(shared("data/coco_merged/instances.json").read_text())
-    images, annotations = document["images"], document["annotations"]
-    copies = range(-(-count // len(annotations)))
-    document["images"] = [i | {"id": i["id"] + 10**7 * copy} for copy in copies for i in images]
-    document["annotations"] = [
-        a | {"id": copy * len(annotations) + n, "image_id": a["image_id"] + 10**7 * copy}
-        for copy in copies
-        for n, a in enumerate(annotations)
-    ][:count]
+    images = []
+    annotations = []
+    for copy in range(math.ceil(count / len(document["annotations"]))):
+        shift = copy * _ID_STEP
+        images += [image | {"id": image["id"] + shift} for image in document["images"]]
+        for annotation in document["annotations"]:
+            annotations.append(annotation | {"id": len(annotations), "image_id": annotation["image_id"] + shift})
+    document |= {"images": images, "annotations": annotations[:count]}
     path.write_text(json.dumps(document, separators=(",", ":")))
+
+
+# Each of these gives the text of a dataset's files by name, for one image in each named folder.
 
 
 def stale_coco(names: list[str]) -> dict[str, str]:
@@ -58,31 +64,40 @@ def growth(layout: Callable[[list[str]], dict[str, str]]) -> float:
     """The processor time for ten times the folders, as a multiple. Each holds one image."""
     seconds = []
     for count in (200, 2000):
+        names = [f"video{index}" for index in range(count)]
         with tempfile.TemporaryDirectory() as folder:
-            for name in (names := [f"video{i}" for i in range(count)]):
+            for name in names:
                 Path(folder, name).mkdir()
                 Image.new("L", (8, 8)).save(Path(folder, name, "a.png"))
             for name, text in layout(names).items():
                 Path(folder, name).write_text(text)
-            seconds.append(
-                min(timeit.repeat(partial(readers.read, folder), timer=time.process_time, number=1, repeat=3))
-            )
+            times = timeit.repeat(partial(readers.read, folder), timer=time.process_time, number=1, repeat=3)
+        seconds.append(min(times))
     return seconds[1] / seconds[0]
+
+
+def beside_pycocotools(count: int, rounds: int) -> None:
+    runs = []
+    peer_runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "instances.json")
+        write_repeated(path, count)
+        for _ in range(rounds):
+            runs.append(alone("from pix2seq_tok.readers import read", f"read({str(path)!r})"))
+            peer_runs.append(alone("from pycocotools.coco import COCO", f"COCO({str(path)!r})"))
+    seconds, megabytes = min(runs)
+    peer_seconds, peer_megabytes = min(peer_runs)
+    print(
+        f"{count:,} annotations: {seconds:.2f} s and {megabytes:.0f} MB, "
+        f"pycocotools {peer_seconds:.2f} s and {peer_megabytes:.0f} MB: {peer_seconds / seconds:.2f}x its speed"
+    )
 
 
 def main() -> None:
     for layout in (stale_coco, listed_yolo, voc, labelme, deeplabcut):
         print(f"{layout.__name__.replace('_', ' ')}, ten times the folders: {growth(layout):.1f}x the time")
-    for count, rounds in ((90_000, 7), (860_000, 1)):
-        with tempfile.TemporaryDirectory() as folder:
-            write(path := Path(folder, "instances.json"), count)
-            jobs = ("from pix2seq_tok.readers import read", "from pycocotools.coco import COCO as read")
-            runs = [[alone(setup, f"read({str(path)!r})") for setup in jobs] for _ in range(rounds)]
-        (own, own_peak), (peer, peer_peak) = map(min, zip(*runs, strict=True))
-        print(
-            f"{count:,} annotations: {own:.2f} s and {own_peak:.0f} MB, "
-            f"pycocotools {peer:.2f} s and {peer_peak:.0f} MB: {peer / own:.2f}x its speed"
-        )
+    beside_pycocotools(90_000, rounds=7)
+    beside_pycocotools(860_000, rounds=1)
 
 
 if __name__ == "__main__":

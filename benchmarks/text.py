@@ -19,17 +19,18 @@ text.encode_batch(["a b c"], max_tokens=2, truncation="random", seeds=[0])
 
 
 def captions(name: str) -> None:
-    chance = random.Random(0)
-    texts = [" ".join(chance.choices(WORDS.split(), k=chance.randint(8, 16))).capitalize() + "." for _ in range(256)]
-    ours, bare = TextTokenizer.from_pretrained(name), tokenizers.Tokenizer.from_pretrained(name)
+    rng = random.Random(0)
+    texts = [" ".join(rng.choices(WORDS.split(), k=rng.randint(8, 16))).capitalize() + "." for _ in range(256)]
+    text_tokenizer = TextTokenizer.from_pretrained(name)
+    bare = tokenizers.Tokenizer.from_pretrained(name)
     bare.enable_padding()
 
-    def arrays() -> None:
+    def bare_arrays() -> tuple[np.ndarray, np.ndarray]:
         rows = bare.encode_batch_fast(texts)
-        np.array([row.ids for row in rows]), np.array([row.attention_mask for row in rows])
+        return np.array([row.ids for row in rows]), np.array([row.attention_mask for row in rows])
 
-    compare(f"{name}, to arrays", lambda: ours.encode_batch(texts), arrays)
-    compare(f"{name}, the bare call", lambda: ours.encode_batch(texts), lambda: bare.encode_batch(texts))
+    compare(f"{name}, to arrays", lambda: text_tokenizer.encode_batch(texts), bare_arrays)
+    compare(f"{name}, the bare call", lambda: text_tokenizer.encode_batch(texts), lambda: bare.encode_batch(texts))
 
 
 if __name__ == "__main__":
@@ -38,6 +39,5 @@ if __name__ == "__main__":
     for method in ("head", "random"):
         for count in (1, 200):
             job = f"text.encode_batch(texts[:{count}], max_tokens=128, truncation={method!r}, seeds=range({count}))"
-            print(
-                "{} texts of 1 MB cut to 128 tokens, {}: {:.2f} s, {:.0f} MB".format(count, method, *alone(HUGE, job))
-            )
+            seconds, megabytes = alone(HUGE, job)
+            print(f"{count} texts of 1 MB cut to 128 tokens, {method}: {seconds:.2f} s, {megabytes:.0f} MB")

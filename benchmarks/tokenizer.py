@@ -22,7 +22,8 @@ PEER = pix2poly(BINS, SIZE)
 POINTS = p2s.Tokenizer([p2s.Point()], bins=BINS)
 
 
-def scattered(counts: Any) -> list[p2s.Objects]:
+def random_points(counts: Any) -> list[p2s.Objects]:
+    """One image for each count, with that many points."""
     rng = np.random.default_rng(0)
     return [p2s.Objects(points=rng.uniform(0, SIZE, (n, 2)), width=SIZE, height=SIZE) for n in counts]
 
@@ -35,7 +36,8 @@ def peer_batch(arrays: list[Any]) -> torch.Tensor:
 def both_ways(title: str, tok: p2s.Tokenizer, images: list[p2s.Objects], arrays: list[Any]) -> None:
     """The peer knows only points, so it gets the same coordinates as pairs, and no labels or rings."""
     seeds = np.arange(len(images))
-    ours, theirs = torch.from_numpy(tok.encode_batch(images).ids), peer_batch(arrays)
+    ids = torch.from_numpy(tok.encode_batch(images).ids)
+    peer_ids = peer_batch(arrays)
     compare(
         f"encode_batch, {title}",
         lambda: tok.encode_batch(images, order="random", seeds=seeds),
@@ -43,20 +45,21 @@ def both_ways(title: str, tok: p2s.Tokenizer, images: list[p2s.Objects], arrays:
     )
     compare(
         f"decode_batch, {title}",
-        lambda: list(tok.decode_batch(ours, width=SIZE, height=SIZE)),
-        lambda: [PEER.decode(row) for row in theirs],
+        lambda: list(tok.decode_batch(ids, width=SIZE, height=SIZE)),
+        lambda: [PEER.decode(row) for row in peer_ids],
         rounds=5,
     )
 
 
-def pairs(objects: p2s.Objects, column: str) -> Any:
+def as_points(objects: p2s.Objects, column: str) -> Any:
+    """A column's coordinates as the (N, 2) array that the peer takes."""
     scaled = getattr(objects.resized(width=SIZE, height=SIZE), column)
     parts = [ring for rings in scaled for ring in rings] if column == "polygons" else [scaled.reshape(-1, 2)]
     return np.concatenate([np.zeros((0, 2)), *parts]).clip(0, SIZE)
 
 
 def growth(title: str, counts: Any, **options: Any) -> None:
-    images = scattered(counts)
+    images = random_points(counts)
 
     def encode() -> Any:
         return POINTS.encode_batch(images, order="random", seeds=np.arange(len(images)), **options).ids
@@ -75,7 +78,8 @@ def growth(title: str, counts: Any, **options: Any) -> None:
 
 def from_arrays(arrays: list[Any]) -> None:
     """Both sides start from what a user holds."""
-    seeds, size = np.arange(len(arrays)), {"width": SIZE, "height": SIZE}
+    seeds = np.arange(len(arrays))
+    size = {"width": SIZE, "height": SIZE}
     compare(
         "Objects.batch and encode_batch",
         lambda: POINTS.encode_batch(p2s.Objects.batch(points=arrays, **size), order="random", seeds=seeds),
@@ -87,11 +91,10 @@ def from_arrays(arrays: list[Any]) -> None:
         lambda: POINTS.encode(p2s.Objects(points=one, width=SIZE, height=SIZE), order="random", seed=1),
         lambda: PEER(one.copy()),
     )
-    coco, tok = (
-        readers.read(shared("data/coco_merged")),
-        p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=BINS, num_classes=80),
-    )
-    corners, row_seeds = [pairs(objects, "boxes") for objects in coco], np.arange(len(coco))
+    coco = readers.read(shared("data/coco_merged"))
+    tok = p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=BINS, num_classes=80)
+    corners = [as_points(objects, "boxes") for objects in coco]
+    row_seeds = np.arange(len(coco))
     compare(
         "encode_batch(annotations), COCO boxes",
         lambda: tok.encode_batch(coco, order="random", seeds=row_seeds),
@@ -111,23 +114,28 @@ def start_up() -> None:
             )
             return time.perf_counter() - start
 
-    own, peer = (min(seconds(code) for _ in range(3)) for code in (example, "import torch"))
-    print(f"The README's example in a fresh install: {own:.2f} s, {own / peer:.2f}x the time to import torch")
+    example_seconds = min(seconds(example) for _ in range(3))
+    ratio = example_seconds / min(seconds("import torch") for _ in range(3))
+    print(f"The README's example in a fresh install: {example_seconds:.2f} s, {ratio:.2f}x the time to import torch")
 
 
 def explaining() -> None:
     tok = p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=1000, num_classes=3)
-    small, large = best(*(lambda n=n: str(tok.explain([1, 1, 5, 5, 1003] * n + [1001])) for n in (300, 3000)), rounds=2)
+
+    def explain(count: int) -> str:
+        return str(tok.explain([1, 1, 5, 5, tok.vocab.class_start] * count + [tok.eos_id]))
+
+    small, large = best(lambda: explain(300), lambda: explain(3000), rounds=2)
     print(f"Explaining ten times the tokens takes {large / small:.1f}x the time")
 
 
 def main() -> None:
     counts = np.random.default_rng(0).integers(40, 81, 256)
-    images = scattered(counts)
+    images = random_points(counts)
     from_arrays([objects.points for objects in images])
     start_up()
     both_ways("256 images of 60 points", POINTS, images, [objects.points for objects in images])
-    [one] = scattered([60])
+    [one] = random_points([60])
     compare("encode, one image", lambda: POINTS.encode(one, order="random", seed=1), lambda: PEER(one.points.copy()))
 
     for column, field, name in (
@@ -137,7 +145,7 @@ def main() -> None:
     ):
         real = list(readers.read(shared("data", name)))[:256]
         tok = p2s.Tokenizer([field, p2s.Label()], bins=BINS, num_classes=80)
-        both_ways(f"COCO {column}", tok, real, [pairs(objects, column) for objects in real])
+        both_ways(f"COCO {column}", tok, real, [as_points(objects, column) for objects in real])
 
     explaining()
     growth("256 rows", counts)

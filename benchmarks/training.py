@@ -12,13 +12,14 @@ from .common import best, shared
 
 def noise() -> None:
     images = list(readers.read(shared("data/coco_merged")))[:256]
-    tok, seeds = p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=1000, num_classes=80, noise=True), np.arange(256)
+    tok = p2s.Tokenizer([p2s.Box(), p2s.Label()], bins=1000, num_classes=80, noise=True)
+    seeds = np.arange(len(images))
     batch = p2s.training_batch(tok, images, seeds=seeds, noise=p2s.Noise())
     arrays = [np.ascontiguousarray(array) for array in (batch.inputs, batch.targets, batch.weights)]
-    own, copying = best(
+    seconds, copying = best(
         lambda: p2s.training_batch(tok, images, seeds=seeds, noise=p2s.Noise()), lambda: [a.copy() for a in arrays]
     )
-    print(f"noise, 256 images x 100 slots: {own * 1e3:.2f} ms, {own / copying:.1f}x the time of a copy")
+    print(f"noise, 256 images x 100 slots: {seconds * 1e3:.2f} ms, {seconds / copying:.1f}x the time of a copy")
 
 
 @torch.no_grad()
@@ -26,19 +27,21 @@ def grammar(name: str, field: p2s.Box | p2s.Polygon, rows: int, length: int = 64
     """Means over the steps of one generation."""
     torch.manual_seed(0)
     tok = p2s.Tokenizer([field, p2s.Label()], bins=128, num_classes=4)
-    model, processor = Pix2Seq(tok, length, 128, 3, False).eval(), p2s.LogitsProcessor(tok, max_new_tokens=length)
+    model = Pix2Seq(tok, length, 128, 3, False).eval()
+    processor = p2s.LogitsProcessor(tok, max_new_tokens=length)
     ids = torch.from_numpy(tok.encode_batch(scenes.generate(rows), max_tokens=length, padding=length).ids)
-    image, scores = model.encode(torch.rand(rows, 3, 144, 192)), torch.randn(rows, tok.vocab_size)
+    image = model.encode(torch.rand(rows, 3, 144, 192))
+    scores = torch.randn(rows, tok.vocab_size)
 
     def steps() -> None:
         caches: list[dict[str, torch.Tensor]] = [{} for _ in model.blocks]
         for step in range(1, length):
             model.decode(image, ids[:, :step], caches)
 
-    own, decoding = best(lambda: [processor(ids[:, :step], scores) for step in range(1, length)], steps)
+    masking, decoding = best(lambda: [processor(ids[:, :step], scores) for step in range(1, length)], steps)
     print(
-        f"grammar, {name}, {rows} rows: {own / (length - 1) * 1e6:.0f} us a step, "
-        f"{own / decoding:.1%} of the model's {decoding / (length - 1) * 1e6:.0f} us"
+        f"grammar, {name}, {rows} rows: {masking / (length - 1) * 1e6:.0f} us a step, "
+        f"{masking / decoding:.1%} of the model's {decoding / (length - 1) * 1e6:.0f} us"
     )
 
 
