@@ -4,8 +4,8 @@ from typing import Any
 
 from ._base.text_codec import TextCodec
 from .fields import Box, Field, Keypoints, Label, Point, Polygon, Text
-from .grammar._vocab import Vocab
-from .tokenizer._tokenizer import Tokenizer
+from .grammar import Vocab
+from .tokenizer import Tokenizer
 
 __all__ = ["pix2poly", "pix2seq", "pix2seq_captions", "pix2seq_keypoints", "pix2seq_polygons"]
 

@@ -8,7 +8,7 @@ import msgspec
 from .._base.checks import Floats, Ints
 from .._base.text_codec import TextCodec
 from ..columns import Column
-from ..grammar._slots import Pattern
+from ..grammar import Pattern
 from ._frames import Frames
 
 

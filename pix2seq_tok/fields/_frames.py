@@ -13,7 +13,7 @@ from ..columns import _bare as bare
 from ..columns._batch import image_list, sizes_of
 from ..columns._objects import Objects, check_values
 from ..columns._store import BUILT_IN
-from ..grammar._quantizer import Quantizer
+from ..grammar import Quantizer
 
 
 class Frames:

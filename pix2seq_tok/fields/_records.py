@@ -8,12 +8,8 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import Floats, Ints
 from ..columns import Column
-from ..grammar import Slot
+from ..grammar import COORD, Codebook, Grammar, Quantizer, Slot, slots_in
 from ..grammar import _values as kernels
-from ..grammar._codebook import Codebook
-from ..grammar._quantizer import Quantizer
-from ..grammar._slots import slots_in
-from ..grammar._table import COORD, Grammar
 from ._field import Field, Run, is_built_in
 from ._frames import Frames, Source
 

@@ -1,1 +1,6 @@
-"""The logits mask, and scores for what was generated."""
+"""Generation under the grammar, and scores for what was generated."""
+
+from ._processor import LogitsProcessor
+from ._scores import decode_scored
+
+__all__ = ["LogitsProcessor", "decode_scored"]

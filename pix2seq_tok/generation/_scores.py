@@ -9,9 +9,8 @@ from .._base.checks import Floats, Ints, as_array
 from .._base.errors import Errors
 from ..columns import Categories, Column
 from ..columns._objects import Objects
-from ..grammar._table import CLASS
-from ..tokenizer import _decode as decode
-from ..tokenizer._tokenizer import Tokenizer
+from ..grammar import CLASS
+from ..tokenizer import Parsed, Tokenizer, find_records, many_rows, read_objects
 
 _CELLS = 2**22  # logits fetched from the device at a time
 
@@ -27,7 +26,7 @@ def decode_scored(
     taken as `generate(output_logits=True)` returns it, with one (rows, ids) tensor a step.
     """
     plan, book = tok._plan, tok._plan.book
-    parsed = decode.find_records(plan, *decode.many_rows(ids), errors, named=True)
+    parsed = find_records(plan, *many_rows(ids), errors, named=True)
     longest, rows = int(np.diff(parsed.bounds).max(initial=1)), len(parsed.bounds) - 1
     by_step = (
         isinstance(logits, tuple) and len(logits) in (longest - 1, longest) and all(len(s) == rows for s in logits)
@@ -46,15 +45,13 @@ def decode_scored(
         is_class = np.array([slot.column == "labels" for slot in tok.slots])
         at = places[is_class[tok.slots.walk(np.append(tok.bos_id, parsed.ids[places]))[1:]]]
         labels, scores = _probabilities(logits, parsed, at, book.span(CLASS))
-        return decode.read_objects(
-            plan, parsed, width, height, labels=Categories.wrap(labels), scores=Column.wrap(scores)
-        )
+        return read_objects(plan, parsed, width, height, labels=Categories.wrap(labels), scores=Column.wrap(scores))
     _, chances = _probabilities(logits, parsed, places, None)
     scores = np.add.reduceat(chances, bounds[:-1]) / np.diff(bounds)
-    return decode.read_objects(plan, parsed, width, height, scores=Column.wrap(scores))
+    return read_objects(plan, parsed, width, height, scores=Column.wrap(scores))
 
 
-def _probabilities(logits: Any, parsed: decode.Parsed, places: Ints, classes: slice | None) -> tuple[Ints, Floats]:
+def _probabilities(logits: Any, parsed: Parsed, places: Ints, classes: slice | None) -> tuple[Ints, Floats]:
     """At each place in the flat ids: the best of `classes`, or else the token there, and its probability."""
     rows = np.searchsorted(parsed.bounds, places, "right") - 1
     steps = places - parsed.bounds[rows] - 1

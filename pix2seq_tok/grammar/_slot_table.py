@@ -1,26 +1,39 @@
 """The public table of slots, and the walk that finds the slot of each token."""
 
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.checks import Ints, as_array
-from .._base.jit import light_kernel
 from ._codebook import Codebook
 from ._slots import Slot
 from ._table import BOS, COORD, MISSING, NO_WAY, NOISE, OTHER, START, TEXT, Grammar, kind_of
+from ._walk import states_after
 
 
-class _Walk(NamedTuple):
-    """Arrays, or tensors on a device."""
+class WalkTables(NamedTuple):
+    """What finds the slots of ids: arrays for arrays, and for tensors, tensors on their device."""
 
     kinds: Any  # (ids + 2,): the kind of the id that is one less, with OTHER at both ends
     step: Any  # (kinds, states): the state after a token. There is always one.
     filled: Any  # (kinds, states): the slot of a token that has led to this state
+
+    def walk(self, ids: Any, start: int) -> Any:
+        kinds = self._kinds_of(ids)
+        return self.filled[kinds, states_after(kinds, self.step, start)]
+
+    def upcoming(self, ids: Any, start: int) -> Any:
+        next_slots = self.filled[COORD][self.step[COORD]]  # (states,)
+        return next_slots[states_after(self._kinds_of(ids), self.step, start)]
+
+    def _kinds_of(self, ids: Any) -> Any:
+        return self.kinds[(ids + 1).clip(0, len(self.kinds) - 1)]
+
+
+_Walk = WalkTables  # the name in pickles of a SlotTable
 
 
 class SlotTable(Sequence[Slot]):
@@ -56,10 +69,8 @@ class SlotTable(Sequence[Slot]):
                 slots[number] = replace(slot, ids=range(book.size)[book.span(kind)])
                 filled[number, [kind, {COORD: MISSING, TEXT: NOISE}.get(kind, kind)]] = number
         self._slots = tuple(slots)
-        self._arrays = _Walk(
-            np.pad(book.kinds.astype(np.int64), 1, constant_values=OTHER), step.T.copy(), filled.T.copy()
-        )
-        self._tensors: dict[Any, _Walk] = {}
+        kinds = np.pad(book.kinds.astype(np.int64), 1, constant_values=OTHER)
+        self._arrays = WalkTables(kinds, step.T.copy(), filled.T.copy())
 
         first = [number for number, slot in enumerate(layout.slots) if slot.measure == "position"][:1]
         second = [int(number) for number in layout.table.step[first, COORD] if number != NO_WAY]
@@ -72,42 +83,44 @@ class SlotTable(Sequence[Slot]):
     def __getitem__(self, number: Any) -> Any:
         return self._slots[number]
 
+    def __iter__(self) -> Iterator[Slot]:
+        return iter(self._slots)
+
     def walk(self, ids: Any) -> Any:
-        """The number of each token's slot, for an array or a tensor of whole sequences along the last axis.
+        """The number of each token's slot.
 
         Any ids go: masked joints and dropped text keep their slots, a coordinate that is out of place takes the
         next slot that holds one, and any other token that is out of place gets 0, as BOS, EOS and padding do.
+        Inside a model, use `nn.SlotWalker`, which keeps the tables on the model's device.
+
+        Args:
+            ids: Whole sequences along the last axis, as a list, an array or a tensor on any device.
+
+        Returns:
+            Slot numbers in the shape of `ids`: a tensor for a tensor, and otherwise an array.
+
+        Raises:
+            ValueError: If `ids` are not sequences of integers.
         """
-        return self._look_up(ids, upcoming=False)
+        ids, tables = self._with_tables(ids)
+        return tables.walk(ids, self._start)
 
     def upcoming(self, ids: Any) -> Any:
-        """For each token, the number of the slot that a coordinate would fill if one came next."""
-        return self._look_up(ids, upcoming=True)
+        """For each token, the number of the slot that a coordinate would fill if one came next. See `walk`."""
+        ids, tables = self._with_tables(ids)
+        return tables.upcoming(ids, self._start)
 
-    def _look_up(self, ids: Any, upcoming: bool) -> Any:
+    def _with_tables(self, ids: Any) -> tuple[Any, WalkTables]:
+        """The ids as int64, and tables of the same type."""
         if hasattr(ids, "detach"):
-            return self._look_up_tensor(ids, upcoming)
+            import torch
+
+            tensors = [torch.from_numpy(array).to(ids.device, non_blocking=True) for array in self._arrays]
+            return ids.long(), WalkTables(*tensors)
         array = as_array(ids)
         if not array.ndim or (array.size and array.dtype.kind not in "iu"):
             raise ValueError(f"Expected sequences of integer ids, got {array.dtype} of shape {array.shape}.")
-        rows = np.ascontiguousarray(array, np.int64).reshape(-1, array.shape[-1] or 1)
-        return _walk(rows, *self._arrays, self._start, upcoming).reshape(array.shape)
-
-    def _look_up_tensor(self, ids: Any, upcoming: bool) -> Any:
-        import torch
-
-        if not torch.compiler.is_compiling() and not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            with suppress(TypeError, RuntimeError):  # the kernel is quicker, for a tensor whose memory NumPy can see
-                return torch.from_numpy(self._look_up(ids.numpy(), upcoming))
-        if ids.device not in self._tensors:
-            self._tensors[ids.device] = _Walk(*(torch.from_numpy(array).to(ids.device) for array in self._arrays))
-        table = self._tensors[ids.device]
-        kinds = table.kinds[(ids.long() + 1).clamp(0, len(table.kinds) - 1)]
-        states = states_after(table.step[kinds], self._start)
-        return table.filled[COORD, table.step[COORD, states]] if upcoming else table.filled[kinds, states]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_tensors": {}}
+        return array.astype(np.int64, copy=False), self._arrays
 
     def __repr__(self) -> str:
         lines = (
@@ -117,21 +130,6 @@ class SlotTable(Sequence[Slot]):
             if slot.ids
         )
         return "\n".join(lines)
-
-
-def states_after(maps: Any, start: int) -> Any:
-    """The state after each token, from a tensor (..., tokens, states) of where each token leads from each state.
-
-    Neighbours are composed in pairs, so it takes a few operations for each doubling, and never waits for the device.
-    """
-    if maps.shape[-2] <= 1:
-        return maps[..., start]
-    even, odd = maps[..., 0::2, :], maps[..., 1::2, :]
-    after_odd = states_after(odd.gather(-1, even[..., : odd.shape[-2], :]), start)
-    states = maps[..., start].clone()
-    states[..., 1::2] = after_odd
-    states[..., 2::2] = even[..., 1:, :].gather(-1, after_odd[..., : even.shape[-2] - 1, None])[..., 0]
-    return states
 
 
 def _lenient(grammar: Grammar) -> Ints:
@@ -150,15 +148,3 @@ def _lenient(grammar: Grammar) -> Ints:
     for kind, like in ((MISSING, COORD), (NOISE, TEXT)):
         step[:, kind] = np.where(strict[:, kind] == NO_WAY, step[:, like], step[:, kind])
     return step
-
-
-@light_kernel
-def _walk(ids: Ints, kinds: Ints, step: Ints, filled: Ints, start: int, upcoming: bool) -> Ints:
-    slots = np.empty_like(ids)
-    for row in range(len(ids)):
-        state = start
-        for at in range(ids.shape[1]):
-            kind = kinds[min(max(ids[row, at] + 1, 0), len(kinds) - 1)]
-            state = step[kind, state]
-            slots[row, at] = filled[COORD, step[COORD, state]] if upcoming else filled[kind, state]
-    return slots

@@ -12,8 +12,7 @@ from ..columns import Column
 from ..columns._objects import Objects, split
 from ..columns._store import stored
 from ..fields import Frames
-from ..grammar import _parse as parse
-from ..grammar._table import EOS, NO_WAY, OTHER, START
+from ..grammar import EOS, NO_WAY, OTHER, START, parse
 from ._plan import Plan
 
 

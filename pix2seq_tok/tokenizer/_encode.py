@@ -13,7 +13,7 @@ from .._base.truncation import METHODS, truncate
 from ..columns import Boxes, Geometry
 from ..columns._geometry import OUTLINE
 from ..columns._objects import Objects
-from ..fields._frames import Source
+from ..fields import Source
 from ._options import checked
 from ._plan import Plan
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.checks import image_side
-from ..grammar import _parse as parse
-from ..grammar._table import CLASS, COORD, NO_WAY, OTHER, PAD, START, TEXT
+from ..grammar import CLASS, COORD, NO_WAY, OTHER, PAD, START, TEXT, parse
 from . import _decode as decode
 from ._plan import Plan
 

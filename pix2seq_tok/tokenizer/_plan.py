@@ -1,17 +1,10 @@
 """A tokenizer's declaration, checked once and compiled into what encoding and decoding run on."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
-from ..fields import Field, Text
-from ..fields._records import Records
-from ..grammar import Slot, SlotTable
-from ..grammar._codebook import Codebook
-from ..grammar._quantizer import Quantizer
-from ..grammar._slots import slots_in
-from ..grammar._table import NOISE, Grammar, Name
-from ..grammar._vocab import Vocab
+from ..fields import Field, Records, Text
+from ..grammar import NOISE, Codebook, Grammar, Name, Quantizer, Slot, SlotTable, Vocab, slots_in
 
 UNSLOTTED_ROLES = ("eos", "noise_box", "prompt", "pad")
 
@@ -58,10 +51,7 @@ class Plan:
         self.book = Codebook(vocab, used, named, bins, num_classes, self.text)
         self.records = Records(self.layout, self.grammar, self.book, quantizer, bins)
         self.prompt_records = self._opening and Records(self.prompt, self._opening, self.book, quantizer, bins)
-
-    @cached_property
-    def slots(self) -> SlotTable:
-        return SlotTable(self.grammar, self._opening, self.book)
+        self.slots = SlotTable(self.grammar, self._opening, self.book)  # at once: torch.compile cannot trace this
 
 
 def _fields(name: str, fields: Any) -> tuple[Field, ...]:

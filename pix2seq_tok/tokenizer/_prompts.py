@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.checks import Ints
 from ..columns._objects import Objects, unchecked
-from ..fields._frames import Source
+from ..fields import Source
 from ._decode import one_row
 from ._plan import Plan
 

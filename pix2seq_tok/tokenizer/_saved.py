@@ -8,11 +8,8 @@ import msgspec
 
 from .._base.files import PathLike
 from .._base.text_codec import TextCodec
-from ..fields import Field
-from ..fields._field import field_from, field_type, is_built_in
-from ..grammar._quantizer import Quantizer
-from ..grammar._slots import described
-from ..grammar._vocab import Vocab
+from ..fields import Field, field_from, field_type, is_built_in
+from ..grammar import Quantizer, Vocab, described
 
 FORMAT = "pix2seq_tok.tokenizer"
 VERSIONS = (1, 2)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..grammar._codebook import Place, laid_out, vocab_of
+from ..grammar import Place, laid_out, vocab_of
 from ._tokenizer import Tokenizer
 
 

@@ -12,11 +12,8 @@ from .._base.errors import Errors
 from .._base.files import PathLike, replacing
 from .._base.padding import Padding
 from ..columns._objects import Objects
-from ..fields import Field
-from ..fields._frames import Source
-from ..grammar import SlotTable
-from ..grammar._quantizer import Quantizer
-from ..grammar._vocab import Vocab
+from ..fields import Field, Source
+from ..grammar import Quantizer, SlotTable, Vocab
 from . import _decode as decode
 from . import _saved as saved
 from ._encode import encode_rows

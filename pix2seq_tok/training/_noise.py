@@ -12,11 +12,9 @@ from .._base.jit import kernel
 from .._base.padding import MAX_CELLS
 from .._base.seeds import Seeds, below, draw, shuffle, uniform
 from ..columns import Batch
-from ..fields._frames import Source
-from ..grammar._table import CLASS, NOISE
-from ..tokenizer._encode import encode_rows
-from ..tokenizer._options import checked
-from ..tokenizer._plan import Plan
+from ..fields import Source
+from ..grammar import CLASS, NOISE
+from ..tokenizer import Plan, checked, encode_rows
 
 _DUPLICATE, _SHIFTED, _RANDOM = range(3)
 

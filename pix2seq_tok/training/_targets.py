@@ -12,13 +12,9 @@ from .._base import ragged
 from .._base.checks import Bools, Ints, one_of
 from .._base.seeds import MASKING, TEXT_DROPOUT, Seeds, as_seeds, uniforms
 from ..columns._objects import Objects
-from ..fields._frames import Source
-from ..grammar._table import MISSING, NOISE, TEXT
-from ..tokenizer._encode import encode_rows
-from ..tokenizer._options import BatchOptions, padder_from, spelt_out
-from ..tokenizer._plan import Plan
-from ..tokenizer._prompts import prompt_rows
-from ..tokenizer._tokenizer import Tokenizer
+from ..fields import Source
+from ..grammar import MISSING, NOISE, TEXT
+from ..tokenizer import BatchOptions, Plan, Tokenizer, encode_rows, padder_from, prompt_rows, spelt_out
 from ._noise import Noise, label_place, noisy_records
 
 if TYPE_CHECKING:

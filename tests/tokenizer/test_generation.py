@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, LogitsProcessorList
 
-from pix2seq_tok import Box, Label, LogitsProcessor, Polygon, Text, Tokenizer, presets
+from pix2seq_tok import Box, Label, LogitsProcessor, Polygon, Polyline, Text, Tokenizer, presets
 from tests.support import LAYOUTS, random_objects, tokenizer
 
 SIZE = {"width": 9, "height": 9}
@@ -85,7 +85,9 @@ def test_it_stays_on_the_device_and_reads_nothing_back(layout):
     """The meta device holds no values, so any synchronisation with the host raises."""
     tok = tokenizer(layout)
     ids, scores = torch.zeros(3, 9, dtype=torch.long, device="meta"), torch.zeros(3, 99, device="meta")
-    assert LogitsProcessor(tok, max_new_tokens=99, prompt_length=2, min_objects=1)(ids, scores).is_meta
+    assert LogitsProcessor(tok, max_new_tokens=99, prompt_length=2, min_objects=1, max_vertices=9, max_repeats=2)(
+        ids, scores
+    ).is_meta
 
 
 @pytest.mark.parametrize("layout", ["boxes", "pose", "polygons"])
@@ -104,3 +106,70 @@ def test_a_head_narrower_than_the_vocabulary_is_refused():
     processor = LogitsProcessor(Tokenizer([Box(), Label()], bins=8, num_classes=2), max_new_tokens=9)
     with pytest.raises(ValueError, match="12 ids, but the tokenizer has 13"):
         processor(torch.tensor([[8]]), torch.zeros(1, 12))
+
+
+def stuck(tok, favourites, steps=60, **options):
+    """What a decoder writes that wants these ids over and over, and otherwise the lowest id that is allowed."""
+    ids = torch.tensor([[tok.bos_id]])
+    processor = LogitsProcessor(tok, max_new_tokens=steps, **options)
+    while ids[0, -1] != tok.eos_id:
+        scores = -torch.arange(tok.vocab_size).float()[None]
+        scores[0, favourites[(ids.shape[1] - 1) % len(favourites)]] = 1
+        ids = torch.cat([ids, processor(ids, scores).argmax(1, keepdim=True)], 1)
+    return tok.decode(ids[0], **SIZE), ids[0, 1:-1].tolist()
+
+
+@pytest.mark.parametrize(
+    "layout", [[Polygon(holes=True)], [Box(), Polygon(separators=2, end=False), Label()], [Label(), Polygon(end=False)]]
+)
+def test_max_vertices_limits_each_ring_and_nothing_else(layout):
+    tok = Tokenizer(layout, bins=30, num_classes=2)
+    rows = tok.decode_batch(generate(tok, 70, max_vertices=5, min_objects=2), **SIZE)
+    lengths = [len(ring) for row in rows for rings in row.polygons for ring in rings]
+    assert max(lengths) == 5
+    assert min(map(len, rows)) >= 2
+
+
+def test_max_vertices_limits_lines_and_spares_fixed_shapes():
+    tok = Tokenizer([Polygon(vertices=4), Polyline()], bins=30)
+    rows = tok.decode_batch(generate(tok, 40, max_vertices=2), **SIZE)
+    assert {len(line) for row in rows for line in row.polylines} == {2}
+    with pytest.raises(ValueError, match="max_vertices must be at least 3"):
+        LogitsProcessor(tokenizer("polygons"), max_new_tokens=9, max_vertices=2)
+
+
+@pytest.mark.parametrize(("repeats", "vertices"), [(1, 4), (2, 7)])
+def test_a_ring_closes_when_it_keeps_coming_back_to_a_vertex(repeats, vertices):
+    tok = Tokenizer([Polyline()], bins=9, single=True)
+    # The pair (1, 1) also stands across two vertices, where it is no repeat.
+    _, ids = stuck(tok, [1, 1, 2, 1, 1, 3], max_repeats=repeats)
+    assert len(ids) == 2 * vertices + 1
+
+
+@pytest.mark.parametrize(("options", "count"), [({"max_repeats": 1}, 3), ({"max_repeats": 2}, 5), ({}, 11)])
+def test_a_row_ends_when_it_keeps_writing_one_object(options, count):
+    tok = Tokenizer([Box(), Label()], bins=9, num_classes=2)
+    found, _ = stuck(tok, [1, 2, 3, 4, 12, 0, 2, 3, 4, 12], **options)
+    assert len(found) == count
+
+
+def test_only_a_whole_record_is_a_repeat_and_min_objects_comes_first():
+    tok = Tokenizer([Label(), Polygon(end=False)], bins=9, num_classes=1)
+    triangle = [12, 1, 1, 5, 1, 5, 5]
+    assert len(stuck(tok, [*triangle, 1, 5, *triangle], max_repeats=1)[0]) == 3
+    assert len(stuck(tok, triangle, max_repeats=1, min_objects=4)[0]) == 4
+
+
+@pytest.mark.parametrize("layout", ["boxes", "polygons"])
+@pytest.mark.parametrize("ending", ["bos", "text"])
+def test_a_prompt_is_found_without_prompt_length(layout, ending):
+    tok = tokenizer(layout, bins=8)
+    foreign = tok.vocab_size + 1
+    prompt = [tok.pad_id, foreign, 3, tok.eos_id, *[foreign] * 30, tok.bos_id if ending == "bos" else foreign]
+    told = generate(tok, 24, torch.tensor([prompt]), rows=6, min_objects=2)
+    processor = LogitsProcessor(tok, max_new_tokens=24, min_objects=2)
+    exact = LogitsProcessor(tok, max_new_tokens=24, min_objects=2, prompt_length=len(prompt))
+    scores = torch.zeros(6, tok.vocab_size)
+    for length in range(len(prompt), told.shape[1]):
+        assert torch.equal(processor(told[:, :length], scores), exact(told[:, :length], scores))
+    assert min(map(len, tok.decode_batch(told[:, len(prompt) :], **SIZE))) >= 2
