@@ -11,7 +11,7 @@ from . import _patterns as patterns
 from ._answer import CUT_TAG, without_control
 from ._found import Found, Span, number
 from ._numbers import Scale
-from ._syntax import Item, Shape, Syntax
+from ._syntax import Item, Labels, Shape, Syntax
 
 MOST_NUMBERED = 200  # a regular expression cannot count, so a constraint spells out x1, x2 and so on
 
@@ -19,6 +19,7 @@ _TAG = re.compile(r"""<points?(?![a-z])((?:"[^"<]*"|[^<>])*)(?:>([^<]*)(</points
 # A value without quotes is whole only if something follows it.
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'])([xy][0-9]*|alt|coords) *= *(?:"([^"]*)"|'([^']*)'|([-\d.]+)(?=[\s>]))""")
 _FRAME, _WORD = re.compile(r"[^\t;]+"), re.compile(r"[^\s,]+")
+_FREE_TEXT = '[^<>"]*'  # those three are escaped
 
 Points = list[tuple[Span, list[str]]]
 
@@ -87,9 +88,9 @@ class Attributes(Syntax, frozen=True, kw_only=True, tag="attributes"):
                 tags.append(f'<{name} {" ".join(pairs)} alt="{label}">{label}</{name}>')
         return " ".join(tags)
 
-    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+    def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
         x, y = patterns.coordinates(scale, self.digits)
-        names = [patterns.literal(_escaped(label)) for label in labels]
+        names = [_FREE_TEXT] if labels is None else [patterns.literal(_escaped(label)) for label in labels]
         if self.coords:
             one = f'<points coords="1( [1-9][0-9]* {x} {y})+">{patterns.either(names)}</points>'
         else:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.checks import image_side, one_of
-from ._convert import look_up, names_of
+from ..tokenizer._tokenizer import Tokenizer
+from ._convert import look_up, names_of, needs_size
 from ._format import Format
 from ._registry import get
 from ._syntax import Shape
-from ._trial import holds, refusal
+from ._trial import ANY_SIDE, can_hold, label_refusal
 
 
 def constraint(
@@ -23,26 +24,44 @@ def constraint(
     min_pixels: int | None = None,
     max_pixels: int | None = None,
 ) -> dict[str, Any]:
-    """`{"json": schema}` or `{"regex": pattern}`, as vLLM takes them for `structured_outputs`.
+    """What holds a model to a format: it admits what `to_text` writes, and what it admits can be read.
 
-    It admits what `to_text` writes for these classes, or without labels if there are none, and what it admits is
-    read without a fault, inverted boxes aside. `shape` leaves out the format's other shapes. Where the range of the
-    numbers depends on the image, pass its size as for `from_text`.
+    Args:
+        name: A format's name, or a `Format`.
+        class_names: The labels that are allowed. None allows any text, as OCR needs, and `[""]` allows no label.
+        shape: Leaves out the format's other shapes.
+        width: The image's width, where the range of the numbers depends on it.
+        height: Its height.
+        resized_width: This and the next three say how the image is resized, for qwen2.5-vl. See `get`.
+
+    Returns:
+        `{"json": schema}` or `{"regex": pattern}`, as vLLM takes them for `structured_outputs`.
+
+    Raises:
+        ValueError: The format cannot hold a class name, or needs the image's size.
 
     >>> constraint("gemini", ["cat"])["json"]["items"]["properties"]["label"]
     {'type': 'string', 'enum': ['cat']}
     """
-    spec = get(name)
+    if isinstance(name, Tokenizer):
+        raise ValueError("A Tokenizer is constrained by its ids, not by text. Use LogitsProcessor(tok).")
+    spec = get(
+        name, resized_width=resized_width, resized_height=resized_height, min_pixels=min_pixels, max_pixels=max_pixels
+    )
     if width is None and height is None:
-        if spec.numbers.frame not in ("image", "cells"):
+        if needs_size(spec):
             raise ValueError(f"The range of the numbers of {spec} depends on the image. Pass its width and height.")
-        width = height = 1000
-    size = image_side("width", width), image_side("height", height)
-    scale = look_up(spec, *size, None, resized_width, resized_height, min_pixels, max_pixels)[1]
+        width = height = ANY_SIDE
+    _, scale = look_up(spec, image_side("width", width), image_side("height", height))
     if shape is not None:
         one_of(f"The shape for {spec}", shape, spec.shapes)
-    labels = list(dict.fromkeys(names_of(class_names))) if class_names is not None and spec.labelled else [""]
-    for label in labels:
-        if not holds(spec, label) or (not label and labels[1:]):
-            raise ValueError(f"class_names: {refusal(label)}")
+
+    labels = None
+    if not spec.labelled:
+        labels = [""]
+    elif class_names is not None:
+        labels = list(dict.fromkeys(names_of(class_names)))
+        for label in labels:
+            if not can_hold(spec, label) or (not label and len(labels) > 1):
+                raise ValueError(f"class_names: {label_refusal(label)}")
     return spec.syntax._constraint(labels, [shape] if shape else spec.shapes, scale)

@@ -69,7 +69,7 @@ class Found:
         self.rings[len(self.labels)] = read
         return self._add(span, label, _NO_BOX)
 
-    def sweep(self, text: str) -> None:
+    def report_unread(self, text: str) -> None:
         """Report each group of coordinates, in any spelling, that the syntax has not accounted for."""
         broken, end = sorted(self._broken, reverse=True), 0
         for start, stop in [*sorted(self.accounted), (len(text), len(text))]:

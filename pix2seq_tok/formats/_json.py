@@ -13,9 +13,10 @@ from . import _patterns as patterns
 from ._found import Found
 from ._json_scan import Scan
 from ._numbers import Scale
-from ._syntax import Item, Shape, Syntax
+from ._syntax import Item, Labels, Shape, Syntax
 
 _DATA = re.compile(r"""[\d{}"']""")
+_ANY_STRING = r'"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _IS_BRACE = bytes(byte in b"{}" for byte in range(256))
 
 
@@ -86,34 +87,58 @@ class Json(Syntax, frozen=True, kw_only=True, tag="json"):
         Scan(text, found, self.box_key, self.point_key, self.label_key, self.score_key).run()
 
     def _write(self, items: list[Item], scale: Scale) -> str:
-        shapes: dict[int, Shape] = {4: "boxes", 2: "points"}
-        heads = {count: f"{{{_quoted(self._keys[shape])}: [" for count, shape in shapes.items() if shape in self._keys}
+        heads = {4: _head(self.box_key), 2: _head(self.point_key)}  # by the count of numbers
         tails = {label: self._tail(label) for label in {item.label for item in items}}
-        objects = (heads[len(bins)] + ", ".join(map(scale.spell, bins)) + tails[label] for label, (bins,), _ in items)
+        objects = []
+        for item in items:
+            [bins] = item.rings
+            objects.append(heads[len(bins)] + ", ".join(map(scale.spell, bins)) + tails[item.label])
         return f"[{', '.join(objects)}]"
 
     def _tail(self, label: str) -> str:
+        """What stands after an object's numbers."""
         return f"], {_quoted(self.label_key)}: {_quoted(label)}}}" if label else "]}"
 
-    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
-        counts = {self._keys[shape]: 2 if shape == "boxes" else 1 for shape in shapes}
-        if scale.rule.decimals or "<" in "".join(labels):  # a schema can fix neither decimals nor an escape
-            pair = ", ".join(patterns.coordinates(scale))
-            heads = (patterns.literal(f"{{{_quoted(key)}: [") + ", ".join([pair] * n) for key, n in counts.items())
-            one = patterns.either(heads) + patterns.either(patterns.literal(self._tail(label)) for label in labels)
-            return {"regex": rf"\[({patterns.several(one, ', ')})?\]"}
-        axes = [{"type": "integer", "minimum": a, "maximum": b} for a, b in zip(scale.low, scale.high, strict=True)]
-        label = {self.label_key: {"type": "string", "enum": list(labels)}} if any(labels) else {}
-        options = []
-        for key, pairs in counts.items():
-            each: dict[str, Any] = {"items": axes[0] | {"minimum": min(scale.low), "maximum": max(scale.high)}}
-            if axes[0] != axes[1]:  # not every engine follows this
-                each["prefixItems"] = axes * pairs
-            properties = {key: {"type": "array", **each, "minItems": 2 * pairs, "maxItems": 2 * pairs}, **label}
-            options.append(
-                {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-            )
-        return {"json": {"type": "array", "items": {"anyOf": options} if options[1:] else options[0]}}
+    def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+        pair_counts = {self._keys[shape]: 2 if shape == "boxes" else 1 for shape in shapes}
+        if scale.rule.decimals or "<" in "".join(labels or ()):  # a schema can fix neither decimals nor an escape
+            return {"regex": self._pattern(labels, pair_counts, scale)}
+        options = [self._schema(labels, key, pairs, scale) for key, pairs in pair_counts.items()]
+        return {"json": {"type": "array", "items": options[0] if len(options) == 1 else {"anyOf": options}}}
+
+    def _pattern(self, labels: Labels, pair_counts: dict[str, int], scale: Scale) -> str:
+        pair = ", ".join(patterns.coordinates(scale))
+        heads = [patterns.literal(_head(key)) + ", ".join([pair] * pairs) for key, pairs in pair_counts.items()]
+        if labels is None:
+            tails = [rf"\](, {patterns.literal(_quoted(self.label_key))}: {_ANY_STRING})?\}}"]
+        else:
+            tails = [patterns.literal(self._tail(label)) for label in labels]
+        one = patterns.either(heads) + patterns.either(tails)
+        return rf"\[({patterns.several(one, ', ')})?\]"
+
+    def _schema(self, labels: Labels, key: str, pairs: int, scale: Scale) -> dict[str, Any]:
+        """Of one object, with this many pairs of numbers under the key."""
+        numbers: dict[str, Any] = {"type": "array", "items": _integer_schema(min(scale.low), max(scale.high))}
+        axes = list(map(_integer_schema, scale.low, scale.high))
+        if axes[0] != axes[1]:  # not every engine follows this
+            numbers["prefixItems"] = axes * pairs
+        properties = {key: numbers | {"minItems": 2 * pairs, "maxItems": 2 * pairs}}
+        required = [key]
+        if labels is None:
+            properties[self.label_key] = {"type": "string"}
+        elif any(labels):
+            properties[self.label_key] = {"type": "string", "enum": list(labels)}
+            required.append(self.label_key)
+        return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _integer_schema(low: int, high: int) -> dict[str, Any]:
+    return {"type": "integer", "minimum": low, "maximum": high}
+
+
+def _head(key: str) -> str:
+    """What stands before an object's numbers."""
+    return f"{{{_quoted(key)}: ["
 
 
 def _quoted(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ._numbers import Scale
-from ._syntax import filled
+from ._syntax import Labels, filled
 
 _SPECIAL = re.compile(r"[\\.^$|?*+()\[\]{}]")
 
@@ -20,6 +20,14 @@ def around(template: str, *patterns: str) -> str:
 
 def either(patterns: Iterable[str]) -> str:
     return f"({'|'.join(patterns)})"
+
+
+def label(labels: Labels, excluded: str = "") -> str:
+    """One of the labels, or for None any text on one line without a tag, a space at either end or these characters."""
+    if labels is not None:
+        return either(map(literal, labels))
+    never = r"<\r\n" + literal(excluded).replace("-", r"\-")
+    return rf"[^ \t{never}]([^{never}]*[^ \t{never}])?"
 
 
 def several(pattern: str, between: str, least: int = 1) -> str:

@@ -10,7 +10,7 @@ from . import _patterns as patterns
 from ._found import Found
 from ._numbers import Scale
 from ._phrase_scan import Reader
-from ._syntax import Item, Shape, Syntax, check_inherited, check_template, filled
+from ._syntax import Item, Labels, Shape, Syntax, check_inherited, check_template, filled
 
 
 class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
@@ -88,15 +88,27 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
         template = {4: self.box, 2: self.point}.get(len(bins), self.vertex * (len(bins) // 2))
         return filled(template, *(scale.spell(k, self.digits) for k in bins))
 
-    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+    def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
         pair = patterns.coordinates(scale, self.digits)
-        corners = (patterns.between(0, scale.bins[0] ** 2 - 1, self.digits),) * 2 if self._counts_cells else pair * 2
+        corners = [*pair, *pair]
+        if self._counts_cells:
+            corners = [patterns.between(0, scale.bins[0] ** 2 - 1, self.digits)] * 2
         options = {
             "boxes": patterns.around(self.box, *corners),
             "points": patterns.around(self.point, *pair),
             "polygons": f"({patterns.around(self.vertex, *pair)}){{3,}}",
         }
-        group = patterns.either(options[shape] for shape in shapes)
-        group = patterns.around(self.group, group if self.join is None else patterns.several(group, self.join))
-        label = patterns.around(self.label, patterns.either(map(patterns.literal, labels))) if any(labels) else ""
-        return {"regex": f"({patterns.several(label + group, self.separator)})?"}
+        content = patterns.either(options[shape] for shape in shapes)
+        if self.join is not None:
+            content = patterns.several(content, self.join)
+            if self.absent and self._reader.group_tags:
+                content = patterns.either([content, patterns.literal(self.absent)])
+        phrase = self._label_pattern(labels) + patterns.around(self.group, content)
+        return {"regex": f"({patterns.several(phrase, self.separator)})?"}
+
+    def _label_pattern(self, labels: Labels) -> str:
+        if labels is not None:
+            return patterns.around(self.label, patterns.label(labels)) if any(labels) else ""
+        brackets = "" if self._reader.label_tags else self._reader.openings  # they would start a shape
+        free_text = f"({patterns.label(None, excluded=brackets)})?"
+        return f"({patterns.around(self.label, free_text)})?"

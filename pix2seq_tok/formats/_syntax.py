@@ -11,6 +11,7 @@ from ._found import Found
 from ._numbers import Scale
 
 Shape = Literal["boxes", "points", "quads", "polygons"]
+Labels = Sequence[str] | None  # that a constraint allows: None for any text, and [""] for no label
 
 TAG = re.compile(r"<[/|]?[A-Za-z][^<>\s]*>")
 
@@ -50,7 +51,7 @@ class Syntax(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True,
     def _write(self, items: list[Item], scale: Scale) -> str:
         raise NotImplementedError
 
-    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+    def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
         """Admit what `_write` gives for these labels, and nothing that `_read` faults but an inverted box."""
         raise NotImplementedError
 

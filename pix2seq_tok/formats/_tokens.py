@@ -13,7 +13,7 @@ from . import _patterns as patterns
 from ._answer import CUT_TAG, DIGIT, GROUP, without_control
 from ._found import Found, Span, number
 from ._numbers import Scale
-from ._syntax import TAG, Item, Shape, Syntax, check_inherited
+from ._syntax import TAG, Item, Labels, Shape, Syntax, check_inherited
 
 _SIZES = {"boxes": 4, "points": 2, "quads": 8}
 _CODE = re.compile(r"<seg(?:([0-9]+)>|)")
@@ -206,14 +206,21 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
     def _shares_labels(self) -> bool:
         return self.shape == "boxes" and not self.label_last and not self.separator
 
-    def _constraint(self, labels: Sequence[str], shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
+    def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
         pair = "".join(patterns.around(self.token, axis) for axis in patterns.coordinates(scale, self.digits))
-        label = patterns.either(map(patterns.literal, labels)) if any(labels) else ""
-        if self.shape == "polygons":
-            rings = patterns.several(f"({pair}){{3,}}", "<sep>")
-            tokens = f"<poly>{rings}</poly>"
+        rings = patterns.several(f"({pair}){{3,}}", "<sep>")
+        shape = f"<poly>{rings}</poly>" if self.shape == "polygons" else f"({pair}){{{_SIZES[self.shape] // 2}}}"
+        label = patterns.label(labels, excluded=self.separator.strip())
+        optional = "?" if labels is None else ""
+        if labels is not None and not any(labels):
+            one = shape
+        elif self.label_last:
+            one = f"{shape}( {label}){optional}"
+        elif self._shares_labels and labels is not None:
+            one = f"{label}({shape})+"
         else:
-            tokens = f"(({pair}){{{_SIZES[self.shape] // 2}}}){'+' * (self._shares_labels and bool(label))}"
-        one = f"{tokens} {label}".rstrip() if self.label_last else label + tokens
-        alone = f"|{rings}" if self.shape == "polygons" and not label else ""
-        return {"regex": f"({patterns.several(one, self.separator)}{alone})?"}
+            one = f"({label}){optional}{shape}"
+        answers = [patterns.several(one, self.separator)]
+        if self.shape == "polygons" and (labels is None or not any(labels)):
+            answers.append(rings)  # one polygon without a label is written without <poly>
+        return {"regex": f"{patterns.either(answers)}?"}

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ..formats import token_names
 from ..grammar._codebook import vocab_of
-from ..grammar._table import CLASS, COORD, TEXT
+from ..grammar._table import TEXT
 from ..tokenizer._tokenizer import Tokenizer
 
 
@@ -19,13 +20,7 @@ def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:
     if text and not text._backend.get_vocab().items() <= backend.get_vocab().items():
         raise ValueError("The Text field has another vocabulary than this tokenizer. Load both from one model.")
 
-    names = {}
-    for kind in sorted(book.first.keys() - {TEXT}, key=book.first.__getitem__):
-        attribute, key = book.place(kind)
-        stem = {COORD: "bin", CLASS: "class"}.get(kind) or (f"{attribute[:-1]}_{key}" if key else attribute)
-        names[kind] = (
-            [f"<p2s_{stem}_{i}>" for i in range(book.length(kind))] if book.is_range(kind) else [f"<p2s_{stem}>"]
-        )
+    names = token_names(tok)
     new = [name for group in names.values() for name in group]
     if backend is hf_tokenizer:
         hf_tokenizer.add_special_tokens(new)

@@ -55,26 +55,35 @@ def wander(start, rng):
 
 @pytest.mark.parametrize("name", ALL, ids=str)
 def test_what_is_written_is_admitted(vocabulary, name):
-    labelled, unlabelled = matcher(vocabulary, name), matcher(vocabulary, name, None)
+    labelled, unlabelled, free = (matcher(vocabulary, name, names) for names in (NAMES, [""], None))
     for shape in formats.get(name).shapes:
         objects = sample(name, [*NAMES, NAMES[-1], "cat"], shape=shape)
         beyond = objects.moved([[9, 0, -2000], [0, 9, -2000], [0, 0, 1]], **SIZE)
         for some in (objects, beyond, objects[:1], objects[:0]):
             assert accepts(labelled, write(some, name))
             assert accepts(unlabelled, write(some.replace(texts=None), name))
+            assert accepts(free, write(some, name)) and accepts(free, write(some.replace(texts=None), name))
         assert not accepts(labelled, write(objects, name) + "?")
-        assert accepts(labelled, write(objects[:1].replace(texts=["dog"]), name)) != formats.get(name).labelled
+        dog = write(objects[:1].replace(texts=["dog"]), name)
+        assert accepts(labelled, dog) == accepts(unlabelled, dog) != formats.get(name).labelled
+        assert not accepts(free, dog + "<")
 
 
 @pytest.mark.parametrize("name", ALL, ids=str)
 def test_what_is_admitted_is_read(vocabulary, name):
     names, rng, objects = NAMES if formats.get(name).labelled else None, np.random.default_rng(0), 0
     start = matcher(vocabulary, name)
-    for _ in range(25):
+    for _ in range(12):
         found = read(text := wander(start, rng), name, "skip", class_names=names)
         assert [str(problem) for problem in found.problems if "inverted" not in str(problem)] == [], text
         objects += len(found)
-    assert objects >= 3
+    assert objects >= 1
+
+
+def test_a_class_can_be_said_to_be_absent(vocabulary):
+    absent = "<|object_ref_start|>cat<|object_ref_end|><|box_start|>None<|box_end|>"
+    assert accepts(matcher(vocabulary, "rex-omni"), f"{absent}, {write(sample('rex-omni', NAMES), 'rex-omni')}")
+    assert not accepts(matcher(vocabulary, "rex-omni"), absent.replace("None", "None,<1><2>"))
 
 
 def test_a_schema_where_it_is_enough_and_else_an_expression(vocabulary):

@@ -86,6 +86,25 @@ def test_a_file_may_start_from_a_known_format(tmp_path):
     assert formats.load(tmp_path / "tuned.yaml") == formats.get("gemini").replace(name="tuned", numbers=numbers)
 
 
+def test_a_file_keeps_all_of_its_base_that_it_does_not_mention(tmp_path):
+    def declared(text):
+        (tmp_path / "mine.yaml").write_text(text)
+        return formats.load(tmp_path / "mine.yaml")
+
+    assert declared("base: paligemma\nnumbers: {inset: 1}").numbers == Numbers(bins=1024, inset=1)
+    assert declared("base: gemini\nsyntax: {label_key: kind}").syntax == Json(box_key="box_2d", label_key="kind")
+    assert declared("base: gemini\nsyntax: {kind: tokens}").syntax == Tokens()
+    rounded = declared("base: florence2\nnumbers: {quantizer: {rounding: floor}}").numbers
+    assert (rounded.bins, rounded.quantizer) == (1000, Quantizer.named("florence2"))
+
+
+def test_a_format_keeps_its_resizing():
+    cat = Objects(boxes=[[0, 0, 320, 240]], texts=["cat"], width=640, height=480)
+    bound = formats.get("qwen2.5-vl", max_pixels=100_000)
+    assert formats.to_text(cat, bound) == '[{"bbox_2d": [0, 0, 182, 126], "label": "cat"}]'
+    assert "[0, 0, 50, 25]" in formats.to_text(cat, bound, resized_width=100, resized_height=50)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
