@@ -18,6 +18,11 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
+def path_as_text(path: PathLike) -> str:
+    """A path for a JSON or CSV file: with forward slashes, and with any bytes that are not UTF-8 spelt out."""
+    return os.fsencode(Path(path).as_posix()).decode("utf-8", "backslashreplace")
+
+
 def write_bytes(path: PathLike, data: bytes) -> None:
     """Write a whole file, as `replacing` does."""
     with replacing(path) as file:

@@ -21,6 +21,7 @@ __all__ = ["_EXIF_ORIENTATION", "Image", "as_rgb", "open_image", "probe", "read_
 Image = NDArray[Any]  # (H, W, 3) RGB: uint8, or float32 in [0, 1]
 
 _MAX_CHANNELS = 4
+_OVERSHOOT = 0.25  # how far bicubic resizing may take floats past black or white
 _WHITE_16 = 65535
 _DIM_16 = 2**14  # a 16-bit image whose 99th percentile is below this comes from a sensor of fewer bits
 
@@ -75,7 +76,7 @@ def to_uint8(image: Any, scaling: Scaling | None = None) -> Image:
         white = 1
     elif _is_uint16(pixels) and np.percentile(pixels, 99) >= _DIM_16:
         white = _WHITE_16
-    elif pixels.itemsize != 2 and _lies_within(pixels, 255):
+    elif pixels.itemsize != 2 and _lies_within(pixels, 255) and not _lies_within(pixels, 2):
         white = 255
     else:
         return rounded_to_uint8(Scaling.of_values(pixels).applied(pixels))
@@ -154,8 +155,7 @@ def _needs_rasterio(path: PathLike) -> bool:
 
 
 def _lies_within(pixels: NDArray[Any], white: float) -> bool:
-    overshoot = 0.25 * white if pixels.dtype.kind == "f" else 0  # as bicubic resizing leaves
-    return not ((pixels < -overshoot).any() or (pixels > white + overshoot).any())
+    return not ((pixels < -_OVERSHOOT).any() or (pixels > white + _OVERSHOOT).any())
 
 
 def _is_uint16(pixels: NDArray[Any]) -> bool:
