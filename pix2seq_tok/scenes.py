@@ -2,16 +2,15 @@
 
 import math
 import random
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ._base import ragged
-from ._base.checks import Floats, one_of, whole
+from ._base.checks import Floats, Ints, one_of, whole
 from ._base.images import Image
-from .columns._annotations import Annotations
-from .columns._rings import Rings
-from .columns._skeleton import Skeleton, pairs_by_name
+from .columns import Annotations, Batch, Rings, Skeleton, pairs_by_name
 
 __all__ = ["generate"]
 
@@ -27,15 +26,22 @@ _SKELETON = Skeleton(_JOINTS, ((0, 1), (1, 2), (1, 3), (1, 4), (2, 5), (2, 6)), 
 _HEAD, _LIMB = 0.09, 0.035  # radii, as parts of a figure's height
 
 
-class _Scenes(Annotations):
-    """Annotations whose images are painted when they are asked for."""
+class _Painter(Sequence[Image]):
+    """The scenes' images, each painted when it is asked for."""
 
-    seed: int
+    def __init__(self, scenes: Batch, seed: int, numbers: Ints) -> None:
+        self.scenes = scenes
+        self.seed = seed
+        self.numbers = numbers  # each scene's, which seeds its colours
 
-    def image(self, index: int) -> Image:
+    def __len__(self) -> int:
+        return len(self.scenes)
+
+    def __getitem__(self, index: Any) -> Any:
         import cv2
 
-        objects, chance = self[index], random.Random(f"{self.seed} paint {self._origin(self._row(index))}")
+        objects = self.scenes[index]
+        chance = random.Random(f"{self.seed} paint {self.numbers[index]}")
         size = int(objects.width)
         # Painted large and then shrunk, so that edges fall between pixels where the annotations say.
         scale = max(1, min(4, 1024 // size))
@@ -58,6 +64,15 @@ class _Scenes(Annotations):
         return np.asarray(cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA))
 
 
+class _Scenes(Annotations):
+    """The class that scenes were pickled under before version 0.2, when it painted them itself."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.on_disk:
+            self._set_images(_Painter(self.ground_truth, state["seed"], self._images.origins))
+
+
 def generate(
     count: int = 200, *, size: int = 256, seed: int = 0, kind: Literal["mixed", "shapes", "figures"] = "mixed"
 ) -> Annotations:
@@ -75,7 +90,7 @@ def generate(
     objects = [item for scene in scenes for item in scene]
     rings = Rings.of([ring * size for _, ring, _ in objects], [1] * len(objects))
     labels = np.array([label for label, _, _ in objects], np.int64)
-    result = _Scenes(
+    result = Annotations(
         columns={
             "boxes": rings.boxes(),
             "polygons": rings,
@@ -91,8 +106,7 @@ def generate(
         category_ids=list(range(len(_CLASSES))),
         skeleton=_SKELETON,
     )
-    result.seed = seed
-    return result
+    return result.with_objects(result, images=_Painter(result.ground_truth, seed, np.arange(count)))
 
 
 def _scene(chance: random.Random, labels: list[int]) -> list[tuple[int, Floats, Floats]]:

@@ -1,10 +1,12 @@
 """A dataset's annotations, as columns."""
 
+import copy
+import dataclasses
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +16,14 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import MAX_VOCAB, Bools, Floats, Ints
 from .._base.images import Image, as_rgb, read_image
+from .._base.names import SEVERAL, UNKNOWN, Names
 from .._base.seeds import SPLIT, as_seeds, draw, shuffle
 from ._batch import Batch, from_images
+from ._column import Column
+from ._images import ImageSource
 from ._objects import Objects
-from ._plain import Categories
+from ._plain import Categories, Difficult, FileAreas, RleMasks
+from ._rings import Rings
 from ._skeleton import Skeleton
 from ._store import schema_for
 
@@ -25,6 +31,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Id = int | str
+
+_FOR_SCORES = (FileAreas, Difficult, RleMasks)  # the columns that only `Annotations.ground_truth` shows
+_NORMALIZED = [1, 1]  # the size of objects that fit any image
 
 
 def plain_id(written: int | float | str) -> Id:
@@ -35,20 +44,20 @@ def plain_id(written: int | float | str) -> Id:
 
 
 class Annotations(Batch):
-    """One `Objects` an image: `len(annotations)`, `annotations[i]`, and `annotations.image(i)` for its pixels.
+    """A dataset. `annotations[i]` is the `Objects` of an image, and `annotations.image(i)` is its pixels.
 
-    Labels count from 0 and index `class_names` and `category_ids`, the ids in the file; `value_names` names the
-    codes of further categories in the same way. `left_out` counts, by reason, what the files hold and this does not.
     A slice, indices or a mask select images, and give a dataset again. Everything that a loader worker reads is in a
     few arrays, so forked workers share it.
-    """
 
-    # For scores, one entry an object: whether it may be missed, and its run-length mask as JSON, or b"".
-    _difficult: Bools | None = None
-    _masks: Sequence[bytes] | None = None
-    _sources: Sequence[Path] = ()  # the files that were read, which no command may overwrite
-    _pixels: Sequence[Any] | None = None  # the images, where they are in memory
-    _origins: Ints | None = None  # after a selection: each image's place in the whole dataset
+    Attributes:
+        image_ids: Each image's id in the files.
+        class_names: The name of each label. Labels count from 0.
+        category_ids: The id of each label in the files.
+        skeleton: The joints' names, limbs and sides, where there are joints.
+        value_names: For each further column of categories, the names of its values.
+        left_out: How many things the files hold and the dataset does not, by reason.
+        source_files: The annotation files that were read.
+    """
 
     def __init__(
         self,
@@ -63,20 +72,23 @@ class Annotations(Batch):
         skeleton: Skeleton | None = None,
         left_out: dict[str, int] | None = None,
         areas: Floats | None = None,
-        crowds: bytes = b"[]",
+        crowds: Batch | bytes | None = None,
         difficult: Bools | None = None,
         masks: Sequence[bytes] | None = None,
         sources: Sequence[Path] = (),
         value_names: dict[str, list[str]] | None = None,
     ) -> None:
-        self.image_ids, self.class_names, self.category_ids = image_ids, class_names, category_ids
-        self.skeleton, self.value_names = skeleton, value_names or {}
+        """For readers, whose columns are valid already. `from_objects` is the way to a dataset of your own."""
+        self.image_ids = image_ids
+        self.class_names = class_names
+        self.category_ids = category_ids
+        self.skeleton = skeleton
+        self.value_names = value_names or {}
         self.left_out = {reason: count for reason, count in (left_out or {}).items() if count}
-        super().__init__(columns, rows, sizes)
-        self._set_paths(paths)
-        # COCO's AP needs the file's own areas, and the crowd regions: JSON, with rows and labels for ids.
-        self._areas, self._crowds = areas, crowds
-        self._difficult, self._masks, self._sources = difficult, masks, sources
+        self.source_files = list(sources)
+        self._images = ImageSource.of(paths)
+        self._set_objects(columns | _score_columns(areas, difficult, masks), rows, sizes)
+        self._crowd_regions = _crowd_batch(crowds, sizes) if isinstance(crowds, bytes) else crowds
 
     @staticmethod
     def from_objects(
@@ -88,113 +100,314 @@ class Annotations(Batch):
     ) -> "Annotations":
         """A dataset from one `Objects` an image, which goes wherever one that was read goes.
 
-        `images` are paths, or arrays, tensors or PIL images, which are fetched from the sequence only when needed.
-        Without `class_names`, a class is named by its label. With them, objects that have only texts get labels.
         Image ids count from 0, and a category's id is its label.
+
+        Args:
+            objects: One `Objects` an image, all with the same columns.
+            images: Paths, or arrays, tensors or PIL images, which are fetched from the sequence only when needed.
+            class_names: By default a class is named by its label. With names, objects that have only texts get labels.
+            skeleton: By default the joints are named by their numbers.
+
+        Raises:
+            ValueError: If the objects do not fit the images, the names or the skeleton.
 
         >>> Annotations.from_objects([Objects(points=[[2, 7]], labels=[1], width=9, height=9)] * 5).split(0.2)[0]
         Annotations(4 images, 4 objects with points, 2 classes)
         """
         batch = from_images(objects)
-        typed, count = batch._typed(), len(batch)
-        if isinstance(images, Iterator):
-            images = list(images)
-        if images is not None and (isinstance(images, str | os.PathLike) or len(images) != count):
-            raise ValueError(f"images must hold one path or array for each of the {count} images.")
+        typed = batch.typed_columns()
         names = _class_names(typed, class_names)
-        if "keypoints" in typed:
-            joints = typed["keypoints"].values.shape[1]
-            skeleton = skeleton or Skeleton(tuple(map(str, range(joints))))
-            if len(skeleton.names) != joints:
-                raise ValueError(f"The skeleton has {len(skeleton.names)} joints, but the objects have {joints}.")
-        on_disk = images is not None and all(isinstance(image, str | os.PathLike) for image in images)
-        paths = [str(Path(path).absolute()) for path in images] if images is not None and on_disk else None
         result = Annotations(
             columns=typed,
-            rows=batch._rows,
-            sizes=batch._sizes,
-            paths=paths or [f"image_{i:05}.png" for i in range(count)],
-            image_ids=list(range(count)),
+            rows=batch.offsets,
+            sizes=batch.sizes,
+            paths=[f"image_{i:05}.png" for i in range(len(batch))],
+            image_ids=list(range(len(batch))),
             class_names=names,
             category_ids=list(range(len(names))),
-            skeleton=skeleton,
+            skeleton=_skeleton(typed, skeleton),
         )
-        result._pixels = None if on_disk else () if images is None else images
+        if images is None:
+            result._images = dataclasses.replace(result._images, pixels=())
+        else:
+            result._set_images(images)
+        return result
+
+    def with_objects(
+        self,
+        objects: Iterable[Objects],
+        *,
+        images: Sequence[Any] | None = None,
+        image_ids: Sequence[Id] | None = None,
+        crowds: Iterable[Objects] | None = None,
+    ) -> "Self":
+        """The same images, ids and names with other objects, such as predictions or corrected labels.
+
+        Args:
+            objects: One `Objects` an image, in that image's pixels. Where the dataset has labels and the objects have
+                only texts, the texts must be class names, and give the labels.
+            images: Other pixels, as `from_objects` takes them. The objects may then have any size.
+            image_ids: Other ids.
+            crowds: One `Objects` of crowd regions an image, such as `self.crowds`. By default there are none.
+
+        Raises:
+            ValueError: If the objects do not fit the images in number or size, or a label has no class.
+        """
+        batch = from_images(objects)
+        crowd_regions = None if crowds is None else from_images(crowds)
+        for name, given in (("Objects", batch), ("image_ids", image_ids), ("crowds", crowd_regions)):
+            if given is not None and len(given) != len(self):
+                raise ValueError(f"Got {len(given)} {name} for {len(self)} images. Pass one for each image, in order.")
+        if images is None:
+            self._check_sizes(batch.sizes)
+
+        typed = batch.typed_columns()
+        if "labels" in typed:
+            _class_names(typed, self.class_names)
+        elif "texts" in typed and "labels" in self.column_types:
+            typed["labels"] = Categories([self.label_of(text) for text in typed["texts"].values])
+
+        result = copy.copy(self)
+        result._set_objects(typed, batch.offsets, batch.sizes)
+        result._crowd_regions = crowd_regions
+        result.image_ids = list(self.image_ids if image_ids is None else image_ids)
+        result.skeleton = _skeleton(typed, self.skeleton)
+        if images is not None:
+            result._set_images(images)
         return result
 
     def split(self, share: float, *, seed: int = 0) -> tuple["Self", "Self"]:
-        """The rest, and a seeded `share` of the images that is held out. Each has an image or more, in order."""
-        if not 0 < share < 1 or len(self) < 2:
-            raise ValueError(f"A split needs a share between 0 and 1, and two images; got {share} and {len(self)}.")
-        order, count = np.arange(len(self)), min(max(round(share * len(self)), 1), len(self) - 1)
+        """The rest, and a seeded `share` of the images that is held out. Each has an image or more, in order.
+
+        The repeats of an image stay on one side.
+
+        Raises:
+            ValueError: If the share is not between 0 and 1, or there are fewer than two different images.
+        """
+        identities = self._images.identities()
+        count = int(identities.max(initial=-1)) + 1
+        if not 0 < share < 1 or count < 2:
+            raise ValueError(f"A split needs a share between 0 and 1, and two images; got {share} and {count}.")
+        order = np.arange(count)
         shuffle(order, np.uint64(draw(as_seeds([seed], 1)[0], SPLIT)))
-        return self._select(np.sort(order[count:])), self._select(np.sort(order[:count]))
+        held_out_count = min(max(round(share * count), 1), count - 1)
+        held_out = np.isin(identities, order[:held_out_count])
+        return self._select(np.flatnonzero(~held_out)), self._select(np.flatnonzero(held_out))
+
+    def label_of(self, name: str) -> int:
+        """The label of the class with this name. Case and surrounding spaces matter only to tell classes apart.
+
+        Raises:
+            ValueError: If no class has the name, or several do.
+        """
+        if name == "" and len(self.class_names) == 1:  # the only class needs no name
+            return 0
+        label = _lookup(tuple(self.class_names)).place(name)
+        if label == SEVERAL:
+            raise ValueError(f"Several of the dataset's classes are called {name!r}. Give labels in place of names.")
+        if label == UNKNOWN:
+            raise ValueError(f"The dataset has no class {name!r}. Its classes are {self.class_names!r:.200}.")
+        return label
+
+    @property
+    def ground_truth(self) -> Batch:
+        """The same objects with the columns that only scores need, where the files have them.
+
+        These are `file_areas`, `difficult` and `rle_masks`.
+        """
+        return Batch(self.typed_columns() | self._score_columns, self.offsets, self.sizes)
+
+    @property
+    def crowds(self) -> Batch:
+        """Each image's crowd regions, which are no objects to learn, and in which a prediction is no false alarm."""
+        return _crowd_batch(b"[]", self.sizes) if self._crowd_regions is None else self._crowd_regions
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether the images are the files at `image_paths`, and not arrays, crops or absent."""
+        return self._images.pixels is None
 
     @cached_property
     def image_paths(self) -> list[Path]:
         """Where each image is or, if it was not found, where it was first looked for."""
-        return [self._path(i) for i in range(len(self))]
+        return [self._images.path(i) for i in range(len(self))]
+
+    def image_path(self, index: int) -> Path:
+        """One of `image_paths`, without building the list."""
+        return self._images.path(self._row(index))
 
     def image(self, index: int) -> Image:
-        """The (H, W, 3) RGB pixels: uint8, or for a 16-bit file float32 in [0, 1]."""
+        """The (H, W, 3) RGB pixels: uint8, or for a 16-bit file float32 in [0, 1].
+
+        Raises:
+            FileNotFoundError: If the image is missing.
+            ValueError: If it has another size than its annotation says.
+        """
         row = self._row(index)
-        if self._pixels is not None and not len(self._pixels):
-            raise FileNotFoundError("This dataset has no images. Pass images= to Annotations.from_objects.")
-        source = self._path(row) if self._pixels is None else self._pixels[self._origin(row)]
+        source = self._images.fetch(row)
         pixels = read_image(Path(source)) if isinstance(source, str | os.PathLike) else as_rgb(source).copy()
-        (height, width), stated = pixels.shape[:2], self._sizes[row].tolist()
-        if [width, height] != np.rint(stated).tolist() and stated != [1, 1]:  # normalized objects fit any image
-            turned = " once turned as its EXIF tag says" if [height, width] == stated and self._pixels is None else ""
+        height, width = pixels.shape[:2]
+        stated = self.sizes[row].tolist()
+        if [width, height] != np.rint(stated).tolist() and stated != _NORMALIZED:
+            turned = " once turned as its EXIF tag says" if [height, width] == stated and self.on_disk else ""
             raise ValueError(
-                f"The image {self._path(row)} is {width}x{height}{turned}, but its annotation says "
+                f"The image {self.image_path(row)} is {width}x{height}{turned}, but its annotation says "
                 f"{stated[0]:g}x{stated[1]:g}. Use the image that was annotated, or correct the size."
             )
         return pixels
 
     def __repr__(self) -> str:
-        held = [name for name in self._schema if name != "labels"]
-        left_out = ", ".join(f"{count} {reason}" for reason, count in self.left_out.items())
-        return (
-            f"Annotations({len(self)} images, {self._rows[-1]} objects with {', '.join(held)}, "
-            f"{len(self.class_names)} classes{left_out and '; left out: '}{left_out})"
-        )
+        held = ", ".join(name for name in self.column_types if name != "labels")
+        text = f"{len(self)} images, {self.offsets[-1]} objects with {held}, {len(self.class_names)} classes"
+        if self.left_out:
+            text += "; left out: " + ", ".join(f"{count} {reason}" for reason, count in self.left_out.items())
+        return f"Annotations({text})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "_schema" not in state:  # pickled by the first release
-            (self._schema, self._columns), self.value_names = schema_for(self._columns), {}
+        self.__dict__.update(state if "_images" in state else _migrated(state))
+
+    def _set_objects(self, columns: Mapping[str, Any], offsets: Ints, sizes: Floats) -> None:
+        self._score_columns = {name: column for name, column in columns.items() if isinstance(column, _FOR_SCORES)}
+        shown = {name: column for name, column in columns.items() if name not in self._score_columns}
+        Batch.__init__(self, shown, offsets, sizes)
+
+    def _set_images(self, images: Sequence[Any]) -> None:
+        self._images = self._images.with_pixels(list(images) if isinstance(images, Iterator) else images)
+        self.__dict__.pop("image_paths", None)
+
+    def _check_sizes(self, sizes: Floats) -> None:
+        differs = (sizes != self.sizes).any(axis=1) & (self.sizes != _NORMALIZED).any(axis=1)
+        if differs.any():
+            row = int(differs.argmax())
+            raise ValueError(
+                "image {} is {:g}x{:g}, but its objects are for {:g}x{:g}. Map them back with Augment.restore or "
+                "Objects.resized.".format(self.image_ids[row], *self.sizes[row], *sizes[row])
+            )
 
     def _select(self, rows: Ints) -> "Self":
         """`left_out` stays that of the files."""
-        result, chosen, listed = super()._select(rows), ragged.take(self._rows, rows)[0], rows.tolist()
+        result = super()._select(rows)
         result.__dict__.pop("image_paths", None)
-        result._set_paths([self._path(row) for row in listed])
-        result._origins = rows if self._origins is None else self._origins[rows]
-        result._areas = None if self._areas is None else self._areas[chosen]
-        result._difficult = None if self._difficult is None else self._difficult[chosen]
-        result._masks = None if self._masks is None else [self._masks[i] for i in chosen.tolist()]
-        crowds: dict[int, list[Any]] = {}
-        for crowd in msgspec.json.decode(self._crowds):
-            crowds.setdefault(crowd["image_id"], []).append(crowd)
-        result._crowds = msgspec.json.encode(
-            [crowd | {"image_id": new} for new, old in enumerate(listed) for crowd in crowds.get(old, ())]
-        )
+        result._images = self._images.take(rows)
+        chosen = ragged.take(self.offsets, rows)[0]
+        result._score_columns = {name: column.take(chosen) for name, column in self._score_columns.items()}
+        result._crowd_regions = None if self._crowd_regions is None else self._crowd_regions._select(rows)
+
+        # An image that is chosen again needs an id of its own, for results to tell the two apart.
         seen: Counter[int] = Counter()
         result.image_ids = []
-        for row in listed:  # an image that is chosen again needs an id of its own, for results to tell them apart
+        for row in rows.tolist():
             seen[row] += 1
             result.image_ids.append(self.image_ids[row] if seen[row] == 1 else f"{self.image_ids[row]}#{seen[row]}")
         return result
 
-    def _origin(self, row: int) -> int:
-        return row if self._origins is None else int(self._origins[row])
+    # BRIDGE
+    def _bridged(self, name: str) -> Any:
+        return self._score_columns[name].values if name in self._score_columns else None
 
-    def _set_paths(self, paths: Sequence[str | Path]) -> None:
-        encoded = [os.fsencode(path) for path in paths]
-        self._paths, self._path_bounds = b"".join(encoded), ragged.offsets([len(path) for path in encoded])
+    _areas = property(lambda self: self._bridged("file_areas"))
+    _masks = property(lambda self: self._bridged("rle_masks"))
+    _difficult = property(
+        lambda self: self._bridged("difficult"),
+        lambda self, value: self._score_columns.update(difficult=Difficult(value)),
+    )
+    _sources = property(lambda self: self.source_files, lambda self, value: setattr(self, "source_files", value))
+    _origins = None
+    _pixels = property(
+        lambda self: self._images.pixels,
+        lambda self, value: setattr(self, "_images", ImageSource.of(self.image_paths, value)),
+    )
 
-    def _path(self, row: int) -> Path:
-        return Path(os.fsdecode(self._paths[self._path_bounds[row] : self._path_bounds[row + 1]]))
+    def _set_paths(self, paths: Any) -> None:
+        self._images = ImageSource.of(paths, self._images.pixels)
+        self.__dict__.pop("image_paths", None)
+
+    @property
+    def _crowds(self) -> bytes:
+        records = []
+        for row, regions in enumerate(self.crowds):
+            for one in regions:
+                x1, y1, x2, y2 = one.boxes[0].tolist()
+                rings = [ring.ravel().tolist() for ring in one.polygons[0]]
+                mask = msgspec.json.decode(one.rle_masks[0]) if one.rle_masks[0] else rings
+                region = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": float(one.file_areas[0]), "segmentation": mask}
+                records.append({"image_id": row, "category_id": int(one.labels[0]), **region})
+        return msgspec.json.encode(records)
+
+    # END BRIDGE
+
+
+@lru_cache(maxsize=4)
+def _lookup(class_names: tuple[str, ...]) -> Names:
+    return Names(class_names)
+
+
+def _score_columns(areas: Floats | None, difficult: Bools | None, masks: Sequence[bytes] | None) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    if areas is not None:
+        columns["file_areas"] = FileAreas.wrap(areas)
+    if difficult is not None:
+        columns["difficult"] = Difficult.wrap(difficult)
+    if masks is not None:
+        columns["rle_masks"] = RleMasks.wrap(list(masks))
+    return columns
+
+
+def _crowd_batch(document: bytes, sizes: Floats) -> Batch:
+    """From JSON records as COCO's, whose `image_id` is an image's index and whose `category_id` is a label."""
+    records = sorted(msgspec.json.decode(document), key=lambda record: record["image_id"])
+    rings: list[Floats] = []
+    ring_counts = []
+    masks = []
+    for record in records:
+        segmentation = record["segmentation"]
+        masks.append(msgspec.json.encode(segmentation) if isinstance(segmentation, dict) else b"")
+        flat_rings = segmentation if isinstance(segmentation, list) else []
+        own = [ring for ring in flat_rings if isinstance(ring, list) and len(ring) >= 6 and len(ring) % 2 == 0]
+        rings += [np.array(ring, np.float64).reshape(-1, 2) for ring in own]
+        ring_counts.append(len(own))
+    polygons = Rings.of(rings, ring_counts)
+
+    boxes = polygons.boxes()
+    for i, record in enumerate(records):
+        if len(record["bbox"] or ()) == 4:
+            x, y, width, height = record["bbox"]
+            boxes[i] = x, y, x + width, y + height
+    columns = {
+        "boxes": boxes,
+        "polygons": polygons,
+        "labels": np.array([record["category_id"] for record in records], np.int64),
+        **_score_columns(np.array([record["area"] for record in records], np.float64), None, masks),
+    }
+    image_indices = np.array([record["image_id"] for record in records], np.int64)
+    return Batch(columns, ragged.offsets(np.bincount(image_indices, minlength=len(sizes))), sizes)
+
+
+def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """The state of a dataset that was pickled before version 0.2."""
+    state = dict(state)
+    if "_schema" not in state:  # the first release had only built-in columns
+        state["_schema"], state["_columns"] = schema_for(state["_columns"])
+        state["value_names"] = {}
+    origins = state.pop("_origins", None)
+    if origins is None:
+        origins = np.arange(len(state["_sizes"]))
+    state["_images"] = ImageSource(state.pop("_paths"), state.pop("_path_bounds"), origins, state.pop("_pixels", None))
+    state["_score_columns"] = _score_columns(*(state.pop(name, None) for name in ("_areas", "_difficult", "_masks")))
+    state["_crowd_regions"] = _crowd_batch(state.pop("_crowds"), state["_sizes"])
+    state["source_files"] = list(state.pop("_sources", ()))
+    return state
+
+
+def _skeleton(typed: Mapping[str, Any], given: Skeleton | None) -> Skeleton | None:
+    if "keypoints" not in typed:
+        return given
+    count = typed["keypoints"].values.shape[1]
+    if given is None:
+        return Skeleton(tuple(map(str, range(count))))
+    if len(given.names) != count and len(typed["keypoints"]):
+        raise ValueError(f"The skeleton has {len(given.names)} joints, but the objects have {count}.")
+    return given
 
 
 def _class_names(typed: dict[str, Any], given: Sequence[str] | None) -> list[str]:
@@ -211,6 +424,6 @@ def _class_names(typed: dict[str, Any], given: Sequence[str] | None) -> list[str
     if "labels" not in typed:
         return ["object"] if names is None else names
     count = int(typed["labels"].values.max(initial=0)) + 1
-    if count > (MAX_VOCAB if names is None else len(names)):
+    if len(typed["labels"]) and count > (MAX_VOCAB if names is None else len(names)):
         raise ValueError(f"Label {count - 1} has no name. Number the classes from 0, and give class_names for all.")
     return [str(label) for label in range(count)] if names is None else names

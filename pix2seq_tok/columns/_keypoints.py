@@ -65,7 +65,7 @@ class Keypoints(Geometry):
         return np.where(shown.any(axis=1), np.hstack([low, high]), 0.0)
 
     def similarity(self, other: "Keypoints", tolerance: Tolerance) -> Floats:
-        """COCO's object keypoint similarity, over the joints that the truth has. The prediction's flags do not count."""
+        """COCO's object keypoint similarity, over the truth's joints. The prediction's flags do not count."""
         if self.values.shape[1] != other.values.shape[1] and len(self):
             raise ValueError(
                 f"The truth has {self.values.shape[1]} joints, and the predictions have {other.values.shape[1]}."

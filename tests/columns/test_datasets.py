@@ -120,3 +120,38 @@ def test_names_and_images_come_in_order_or_are_refused():
     for unordered in ({"b": 1, "a": 0}, {"a", "b"}):
         with pytest.raises(ValueError, match="in the order of the labels"):
             Annotations.from_objects(objects, class_names=unordered)
+
+
+def test_other_objects_keep_the_images_ids_and_names():
+    scenes = p2s.scenes.generate(4, size=32)[[3, 1]]
+    named = [p2s.Objects(boxes=[[1, 1, 5, 5]] * n, texts=[" House"] * n, width=32, height=32) for n in (2, 0)]
+    other = scenes.with_objects(named)
+    assert (other.image_ids, other.class_names, other[0].labels.tolist()) == ([3, 1], scenes.class_names, [2, 2])
+    assert len(other[1]) == 0 and len(scenes[1]) > 0
+    np.testing.assert_array_equal(other.image(1), scenes.image(1))
+    for objects, message in (
+        (named[:1], "1 Objects for 2 images"),
+        ([one.resized(width=1, height=1) for one in named], "image 3 is 32x32, but its objects are for 1x1"),
+        ([named[0].replace(labels=[0, 4]), named[1]], "Label 4 has no name"),
+        ([named[0].replace(texts=["house", "barn"]), named[1]], "no class 'barn'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            scenes.with_objects(objects)
+
+
+def test_the_columns_for_scores_follow_selections_and_only_difficult_follows_a_move():
+    plain = p2s.Objects(boxes=[[1, 1, 5, 5], [2, 2, 8, 8]], width=9, height=9)
+    full = plain.replace(file_areas=p2s.columns.FileAreas([7, np.nan]), difficult=p2s.columns.Difficult([0, 1]))
+    dataset = p2s.Annotations.from_objects([full[:1], full])
+    dataset = dataset.with_objects(dataset.ground_truth, crowds=[plain[:0], plain[1]])[[1]]
+    assert list(dataset[0].column_types) == ["boxes"] and dataset.ground_truth[0] == plain
+    assert (dataset.ground_truth[0].file_areas[0], dataset.crowds[0]) == (7, plain[1])
+    for moved in (dataset.ground_truth[0].resized(width=3, height=3), dataset.ground_truth[0].clipped()):
+        assert (list(moved.column_types), moved.difficult.tolist()) == (["boxes", "difficult"], [False, True])
+    assert len(dataset.with_objects([plain]).crowds[0]) == 0
+
+
+def test_the_repeats_of_an_image_stay_on_one_side_of_a_split():
+    rest, held_out = p2s.scenes.generate(10, size=16)[list(range(10)) * 3].split(0.2)
+    assert (len(rest), len(held_out)) == (24, 6)
+    assert set(rest.image_paths).isdisjoint(held_out.image_paths)
