@@ -8,6 +8,14 @@ from ._constraint import constraint
 from ._convert import from_text, to_text
 from ._convert import needs_size as needs_size
 from ._convert import round_trip as round_trip
+from ._files._answers import Decoded, read_answers, read_lines
+from ._files._dataset import Written
+from ._files._dataset import task_for as task_for
+from ._files._dataset import writes_polygons as writes_polygons
+from ._files._export import export
+from ._files._samples import Classes as Classes
+from ._files._tokens import write_tokens
+from ._files._trainers import TrainerName as TrainerName
 from ._format import Format
 from ._json import Json
 from ._numbers import Numbers
@@ -23,17 +31,23 @@ NAMES: tuple[str, ...]
 __all__ = [
     "NAMES",
     "Attributes",
+    "Decoded",
     "Format",
     "Json",
     "Numbers",
     "Phrases",
     "Tokens",
+    "Written",
     "constraint",
+    "export",
     "from_text",
     "get",
     "load",
+    "read_answers",
+    "read_lines",
     "register",
     "to_text",
+    "write_tokens",
 ]
 
 

@@ -14,6 +14,8 @@ from ._tokens import Tokens
 
 AnySyntax = Json | Tokens | Phrases | Attributes
 
+DEFAULT_PROMPT = "Locate each of these in the image: {}."
+
 
 class Format(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A way to write objects as text. It goes wherever the name of a format does.
@@ -34,7 +36,7 @@ class Format(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     axes: Literal["xy", "yx"] = "xy"
     sort: bool = False
     also_reads: tuple[AnySyntax, ...] = ()
-    prompt: str = "Locate each of these in the image: {}."
+    prompt: str = DEFAULT_PROMPT
     class_separator: str = ", "
 
     def __post_init__(self) -> None:
