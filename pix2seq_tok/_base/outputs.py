@@ -16,6 +16,7 @@ GENERATOR = "pix2seq-tok"
 HTML_MARK = f'<meta name="generator" content="{GENERATOR}">'
 
 _PNG_MARK = b"tEXtSoftware\0" + GENERATOR.encode()
+_JPEG_MARK = b"\xff\xfe" + (len(GENERATOR) + 2).to_bytes(2, "big") + GENERATOR.encode()  # a comment
 _HEAD_BYTES = 512  # a mark stands this near the start of its file
 _RUN_FILES = ("run.json", "tokenizer.json")
 
@@ -50,9 +51,11 @@ def is_own_output(path: PathLike) -> bool:
     try:
         if name.endswith(".png") and _PNG_MARK in _head(Path(path)):
             return True
+        if name.endswith((".jpg", ".jpeg")) and _JPEG_MARK in _head(Path(path)):
+            return True
         if name.endswith(".html") and HTML_MARK.encode() in _head(Path(path)):
             return True
-        if name.endswith(".geojson") and _is_sealed(Path(path)):
+        if name.endswith(".geojson") and is_sealed(Path(path)):
             return True
         return all(Path(path, part).is_file() for part in _RUN_FILES)
     except OSError:
@@ -101,7 +104,7 @@ class Guard:
             if isinstance(given, str | os.PathLike):
                 paths.append(given)
             elif hasattr(given, "image_paths"):
-                paths += [*given._sources, *given.image_paths]
+                paths += [*given.source_files, *given.image_paths]
             elif given is not None:
                 paths += given
         return {_identity(Path(path)) for path in paths}
@@ -134,7 +137,8 @@ def _seal(checksum: Any) -> bytes:
     return f',"unedited":"{GENERATOR} {checksum.hexdigest()[:16]}"}}\n'.encode()
 
 
-def _is_sealed(path: Path) -> bool:
+def is_sealed(path: Path) -> bool:
+    """Whether `write_sealed_json` wrote the file, and nobody has edited it since."""
     seal_length = len(_seal(hashlib.sha256()))
     body_length = max(path.stat().st_size - seal_length, 0)
     with path.open("rb") as file:

@@ -1,8 +1,7 @@
 """A dataset of large images as one of tiles, to train on."""
 
-import copy
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -10,58 +9,98 @@ import shapely
 from .._base.checks import Ints
 from .._base.images import Image, open_image
 from .._base.rasters import Scaling
-from ..columns._annotations import Annotations
-from ..columns._objects import Objects
+from ..columns import Annotations, Objects
 from ._grid import cut_out, grid, shift
 
-_KEPT_PIXELS = 100_000_000  # of ordinary images, which have to be decoded whole
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_MAX_OPEN_IMAGES = 256
+_MAX_KEPT_PIXELS = 100_000_000  # of ordinary images, which have to be decoded whole
 
 
-def crops(
-    annotations: Annotations, *, tile: int | None, overlap: int = 0, scaling: Scaling | None = None
-) -> Annotations:
-    """A dataset with an image for each tile of each image, at its own scale, and the objects cut to it.
+class Crops(Annotations):
+    """A dataset of crops, which knows where each comes from. A selection keeps its own entries.
 
-    Pixels are read when they are asked for, a GeoTIFF's window by window. All rasters share one `scaling`, by default
-    `Scaling.of(annotations.image_paths)`. An image that is smaller than a tile is filled up with black. A crop's id is
-    its image's, then its left and top: `scene_190_0`. Crowd regions are left out. With `tile=None` the images stay
-    whole, and only the scaling is new.
+    Attributes:
+        source_indices: (N,), the index of each crop's image in the dataset that was cut.
+        windows: (N, 4), its left, top, right and bottom in that image.
     """
-    sizes = np.rint(annotations._sizes).astype(np.int64)
-    if tile is None or not len(annotations):
-        result, whole = copy.copy(annotations), np.hstack([np.zeros_like(sizes), sizes])
-        result._pixels, result._origins = _Windows(annotations, [*range(len(sizes))], whole, scaling, 0), None
+
+    source_indices: Ints
+    windows: Ints
+
+    def _select(self, rows: Ints) -> "Self":
+        result = super()._select(rows)
+        result.source_indices = self.source_indices[rows]
+        result.windows = self.windows[rows]
         return result
-    windows = [grid(width=width, height=height, tile=tile, overlap=overlap).windows for width, height in sizes.tolist()]
-    rows, flat = [row for row, own in enumerate(windows) for _ in own], np.concatenate(windows)
-    objects = [crop for image, own in zip(annotations, windows, strict=True) for crop in _cut(image, own, tile)]
-    result = Annotations.from_objects(objects, class_names=annotations.class_names, skeleton=annotations.skeleton)
-    result._pixels = _Windows(annotations, rows, flat, scaling, tile)
-    result._set_paths([annotations.image_paths[row] for row in rows])
-    result.image_ids = [f"{annotations.image_ids[row]}_{x}_{y}" for row, (x, y) in zip(rows, flat[:, :2], strict=True)]
-    result.category_ids, result.left_out = annotations.category_ids, annotations.left_out
-    result._sources, result.value_names = annotations._sources, annotations.value_names
+
+
+def crops(annotations: Annotations, *, tile: int | None, overlap: int = 0, scaling: Scaling | None = None) -> Crops:
+    """Make a dataset with an image for each tile of each image, at its own scale, and the objects cut to it.
+
+    Pixels are read when they are asked for, a GeoTIFF's window by window. An image that is smaller than a tile is
+    filled up with black. A crop's id is its image's, then its left and top: `scene_190_0`.
+
+    Args:
+        annotations: The dataset of large images.
+        tile: The side of a crop in pixels. With None the images stay whole, and only the scaling is new.
+        overlap: The least number of pixels that neighbouring crops share.
+        scaling: For all rasters and deep images. By default it is `Scaling.of(annotations.image_paths)`.
+
+    Raises:
+        ValueError: If the overlap is not less than the tile.
+    """
+    sizes = np.rint(annotations.sizes).astype(np.int64)
+    if tile is None or not len(annotations):
+        source_indices = np.arange(len(annotations))
+        windows = np.hstack([np.zeros_like(sizes), sizes])
+        pixels = _Windows(annotations, source_indices, windows, scaling, least=0)
+        dataset = annotations.with_objects(annotations.ground_truth, images=pixels, crowds=annotations.crowds)
+    else:
+        grids = [grid(width=width, height=height, tile=tile, overlap=overlap).windows for width, height in sizes]
+        source_indices = np.repeat(np.arange(len(grids)), [len(own) for own in grids])
+        windows = np.concatenate(grids)
+        crowds = annotations.crowds
+        # The images are repeated without their objects, which would be copied for every crop.
+        repeated = annotations.with_objects(objects[:0] for objects in annotations)[source_indices]
+        dataset = repeated.with_objects(
+            _cut_all(annotations.ground_truth, grids, tile),
+            images=_Windows(annotations, source_indices, windows, scaling, least=tile),
+            image_ids=[
+                f"{annotations.image_ids[index]}_{left}_{top}"
+                for index, (left, top, _, _) in zip(source_indices, windows, strict=True)
+            ],
+            crowds=_cut_all(crowds, grids, tile) if crowds.offsets[-1] else None,
+        )
+    result = Crops.__new__(Crops)
+    vars(result).update(vars(dataset), source_indices=source_indices, windows=windows)
     return result
 
 
-def _cut(objects: Objects, windows: Ints, least: int) -> list[Objects]:
-    extents = objects.extents()
-    tree = shapely.STRtree([] if extents is None else shapely.box(*extents.T))
+def _cut_all(images: Iterable[Objects], grids: list[Ints], tile: int) -> list[Objects]:
+    """The objects of each window of each image, on a canvas of a whole tile."""
     parts = []
-    for left, top, right, bottom in windows.tolist():
-        near = objects[np.sort(tree.query(shapely.box(left, top, right, bottom)))]
-        part = near.moved(shift(-left, -top), width=right - left, height=bottom - top).clipped()
-        parts.append(part._with(part._typed(), (max(part.width, least), max(part.height, least))))
+    for objects, windows in zip(images, grids, strict=True):
+        extents = objects.extents()
+        tree = shapely.STRtree([] if extents is None else shapely.box(*extents.T))
+        for left, top, right, bottom in windows.tolist():
+            near = objects[np.sort(tree.query(shapely.box(left, top, right, bottom)))]
+            part = near.moved(shift(-left, -top), width=right - left, height=bottom - top).clipped()
+            parts.append(part.with_columns(part.typed_columns(), (tile, tile)))
     return parts
 
 
 class _Windows(Sequence[Image]):
-    def __init__(
-        self, source: Annotations, rows: list[int], windows: Ints, scaling: Scaling | None, least: int
-    ) -> None:
-        self.source, self.rows, self.windows, self.least = source, np.array(rows), windows, least
-        on_disk = source._pixels is None
-        self.scaling = scaling or (Scaling.of(source.image_paths) if on_disk else None)
+    """The crops' pixels, filled up to `least` a side. It keeps some images open, as their other crops will follow."""
+
+    def __init__(self, source: Annotations, rows: Ints, windows: Ints, scaling: Scaling | None, least: int) -> None:
+        self.source = source
+        self.rows = rows
+        self.windows = windows
+        self.least = least
+        self.scaling = scaling or (Scaling.of(source.image_paths) if source.on_disk else None)
         self._opened: dict[int, Any] = {}
 
     def __len__(self) -> int:
@@ -69,9 +108,11 @@ class _Windows(Sequence[Image]):
 
     def __getitem__(self, index: Any) -> Any:
         row = int(self.rows[index])
+        if not self.least:
+            return self._open(row)[:, :]
         if row not in self._opened:
-            decoded = [image for image in self._opened.values() if isinstance(image, np.ndarray)]
-            if len(self._opened) > 256 or sum(image[..., 0].size for image in decoded) > _KEPT_PIXELS:
+            kept_pixels = sum(image[..., 0].size for image in self._opened.values() if isinstance(image, np.ndarray))
+            if len(self._opened) > _MAX_OPEN_IMAGES or kept_pixels > _MAX_KEPT_PIXELS:
                 self._opened.clear()
             self._opened[row] = self._open(row)
         return cut_out(self._opened[row], self.windows[index], self.least)
@@ -80,13 +121,13 @@ class _Windows(Sequence[Image]):
         return self.__dict__ | {"_opened": {}}
 
     def _open(self, row: int) -> Any:
-        path = self.source.image_paths[row]
-        if self.source._pixels is not None or self.scaling is None:
+        if self.scaling is None:
             return self.source.image(row)
-        raster, (width, height) = open_image(path, self.scaling), np.rint(self.source._sizes[row])
-        if raster.shape[:2] != (height, width):
+        image = open_image(self.source._images.fetch(row), self.scaling)
+        width, height = np.rint(self.source.sizes[row])
+        if image.shape[:2] != (height, width) and (width, height) != (1, 1):  # normalized objects fit any image
             raise ValueError(
-                f"The image {path} is {raster.shape[1]}x{raster.shape[0]}, but its annotation says "
-                f"{width:g}x{height:g}. Use the image that was annotated, or correct the size."
+                f"The image {self.source.image_path(row)} is {image.shape[1]}x{image.shape[0]}, but its annotation "
+                f"says {width:g}x{height:g}. Use the image that was annotated, or correct the size."
             )
-        return raster
+        return image

@@ -13,12 +13,14 @@ import shapely
 from numpy.typing import NDArray
 
 from .._base.checks import Bools, Floats, Ints
-from ..columns._geometry import Geometry
-from ..columns._seams import SLACK, unmixed
+from ..columns import Geometry, unmixed
+from ..columns._seams import SLACK
 
 Shapes = NDArray[Any]
 
-_LEAST_FIT, _CLEAR = 0.25, 0.5
+_MIN_FIT = 0.25  # two pieces that agree less than this are two objects
+_CLEAR_IOU = 0.5  # two that agree more are joined before any others
+_MAX_EXPLAINED = 1.1  # of a piece, by its partners in another tile, with some room for noise
 _PAIRS_AT_ONCE = 20_000
 
 
@@ -33,130 +35,159 @@ class Pieces(NamedTuple):
     cut: Bools  # whether it comes near a side beyond which there is another tile
 
 
+class _Link(NamedTuple):
+    """Two pieces that may be one object, with the share of each that the other covers."""
+
+    first: int
+    second: int
+    covered: Sequence[float]
+
+
 def groups_of(pieces: Pieces, margin: float) -> Ints:
     """For each piece, the first piece of its object. `margin` is how far, in pixels, a model may be off."""
     absent = np.array(None)
     shapes = [np.where(column.present(), unmixed(column.shapes()), absent) for column in pieces.columns]
     first, second = _neighbours(pieces, np.arange(len(pieces.tiles)), margin)
-    spans = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(first) or 1, _PAIRS_AT_ONCE)]
-    measures = np.hstack([_compared(pieces, shapes, first[span], second[span], margin) for span in spans])
+    chunks = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(first) or 1, _PAIRS_AT_ONCE)]
+    measures = np.hstack([_compared(pieces, shapes, first[chunk], second[chunk], margin) for chunk in chunks])
     iou, fit = measures[:2]
+    covered = measures[2:].T  # (pairs, 2)
+
     # The corner that diagonal tiles share is small enough for a large object and one inside it both to fill it.
     diagonal = (pieces.windows[first, :2] != pieces.windows[second, :2]).all(axis=1)
-    order = np.lexsort((-iou, diagonal, iou < _CLEAR))
-    order = order[fit[order] >= _LEAST_FIT]
-    links = list(zip(first[order].tolist(), second[order].tolist(), measures[2:, order].T.tolist(), strict=True))
-    links += [(a, b, [0.0, 0.0]) for a, b in _complementary(pieces, shapes)]
-    return _linked(pieces, shapes, links)
+    order = np.lexsort((-iou, diagonal, iou < _CLEAR_IOU))
+    order = order[fit[order] >= _MIN_FIT]
+    links = list(map(_Link, first[order].tolist(), second[order].tolist(), covered[order].tolist()))
+    return _linked(pieces, shapes, links + _complementary(pieces, shapes))
 
 
 def _neighbours(pieces: Pieces, among: Ints, reach: float) -> tuple[Ints, Ints]:
     """The pairs of one class, from tiles that meet, whose extents are within `reach`."""
-    boxes = shapely.box(*(pieces.extents[among] + np.array([-reach, -reach, reach, reach]) / 2).T)
+    grown = pieces.extents[among] + np.array([-reach, -reach, reach, reach]) / 2
+    boxes = shapely.box(*grown.T)
     first, second = among[shapely.STRtree(boxes).query(boxes)]
     kept = (pieces.tiles[first] < pieces.tiles[second]) & (pieces.classes[first] == pieces.classes[second])
-    first, second = first[kept], second[kept]
-    meet = np.less_equal(*_shared(pieces, first, second)).all(axis=1)
-    return first[meet], second[meet]
+    top_left, bottom_right = _shared_window(pieces, first, second)
+    kept &= (top_left <= bottom_right).all(axis=1)
+    return first[kept], second[kept]
 
 
-def _complementary(pieces: Pieces, shapes: Sequence[Shapes]) -> list[tuple[int, int]]:
+def _complementary(pieces: Pieces, shapes: Sequence[Shapes]) -> list[_Link]:
     """Pairs with nothing to compare, as a pose with no joint in the overlap, where each has only what the other lacks.
 
     The nearest come first.
     """
-    parts = [seen for column in pieces.columns if (seen := column.parts_seen()) is not None]
-    if not parts:
+    parts = [column.parts_seen() for column in pieces.columns]
+    if all(own is None for own in parts):
         return []
-    seen = np.hstack(parts)
-    partial = seen.any(axis=1) & ~seen.all(axis=1) & ~(shapely.area(shapes) > 0).any(axis=0)
-    first, second = _neighbours(
-        pieces, np.flatnonzero(partial), np.ptp(pieces.windows[0].reshape(2, 2), axis=0).max() / 2
-    )
-    ours, theirs = (shapely.box(*pieces.extents[rows].T) for rows in (first, second))
+    seen = np.hstack([own for own in parts if own is not None])  # (pieces, parts)
+    has_area = (shapely.area(shapes) > 0).any(axis=0)
+    incomplete = seen.any(axis=1) & ~seen.all(axis=1) & ~has_area
+    left, top, right, bottom = pieces.windows[0]
+    first, second = _neighbours(pieces, np.flatnonzero(incomplete), reach=max(right - left, bottom - top) / 2)
+
     kept = ~(seen[first] & seen[second]).any(axis=1)
-    for rows, other in ((first, second), (second, first)):  # or the other tile would have seen some of it
-        kept &= ~shapely.intersects(np.array(shapes)[:, rows], shapely.box(*pieces.windows[other].T)).any(axis=0)
-    order = np.flatnonzero(kept)[np.argsort(shapely.distance(ours, theirs)[kept], kind="stable")]
-    return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+    for own, other in ((first, second), (second, first)):  # or the other tile would have seen some of it
+        other_window = shapely.box(*pieces.windows[other].T)
+        kept &= ~shapely.intersects(np.array(shapes)[:, own], other_window).any(axis=0)
+    distances = shapely.distance(shapely.box(*pieces.extents[first].T), shapely.box(*pieces.extents[second].T))
+    order = np.flatnonzero(kept)[np.argsort(distances[kept], kind="stable")]
+    return [_Link(int(first[pair]), int(second[pair]), (0.0, 0.0)) for pair in order]
 
 
-def _shared(pieces: Pieces, first: Ints, second: Ints) -> tuple[Ints, Ints]:
-    ours, theirs = pieces.windows[first], pieces.windows[second]
-    return np.maximum(ours[:, :2], theirs[:, :2]), np.minimum(ours[:, 2:], theirs[:, 2:])
+def _shared_window(pieces: Pieces, first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """The top left and the bottom right of what both tiles saw."""
+    top_left = np.maximum(pieces.windows[first, :2], pieces.windows[second, :2])
+    bottom_right = np.minimum(pieces.windows[first, 2:], pieces.windows[second, 2:])
+    return top_left, bottom_right
 
 
 def _compared(pieces: Pieces, columns: Sequence[Shapes], first: Ints, second: Ints, margin: float) -> Floats:
-    """For each pair: IoU, fit, and the part of each piece that the other covers.
+    """(4, pairs): the IoU, the fit, and the share of each piece that the other covers.
 
     Every column has a say in the IoU, which ranks rivals. The rest comes from the most detailed column with an area,
     or failing that from any.
     """
-    low, high = _shared(pieces, first, second)
-    ious, measures = [], np.full((3, len(first)), np.nan)
-    by_area = np.zeros(len(first), bool)
+    top_left, bottom_right = _shared_window(pieces, first, second)
+    first_cut = pieces.cut[first]
+    second_cut = pieces.cut[second]
+    ious = []
+    measures = np.full((3, len(first)), np.nan)
+    decided_by_area = np.zeros(len(first), bool)
     for shapes in columns:
-        common, ours, theirs = _areas(shapes[first], shapes[second], low, high, margin)
+        common, first_area, second_area = _areas(shapes[first], shapes[second], top_left, bottom_right, margin)
         with np.errstate(invalid="ignore"):
-            ious.append(common / (ours + theirs - common))
-            covered = np.nan_to_num([common / ours, common / theirs])
+            iou = common / (first_area + second_area - common)
+            covered = np.nan_to_num([common / first_area, common / second_area])
+        ious.append(iou)
+
         # A box round part of an object need only lie within the box round all of it, so a cut piece may be smaller.
-        cut, other_cut = pieces.cut[first], pieces.cut[second]
-        fit = np.select([cut & other_cut, cut, other_cut], [covered.max(axis=0), *covered], covered.min(axis=0))
+        fit = np.select(
+            [first_cut & second_cut, first_cut, second_cut],
+            [covered.max(axis=0), covered[0], covered[1]],
+            default=covered.min(axis=0),
+        )
         has_area = (shapely.area(shapes[first]) > 0) & (shapely.area(shapes[second]) > 0)
-        decides = (has_area & ~by_area) | (np.isnan(measures[0]) & np.isfinite(ious[-1]))
+        is_first_measure = np.isnan(measures[0]) & np.isfinite(iou)
+        decides = (has_area & ~decided_by_area) | is_first_measure
         measures[:, decides] = np.vstack([fit, covered])[:, decides]
-        by_area |= has_area
-    return np.vstack([np.ma.masked_invalid(ious).mean(axis=0).filled(0), measures])
+        decided_by_area |= has_area
+    mean_iou = np.ma.masked_invalid(ious).mean(axis=0).filled(0)
+    return np.vstack([mean_iou, measures])
 
 
-def _areas(ours: Shapes, theirs: Shapes, low: Ints, high: Ints, margin: float) -> Floats:
-    """Within the rectangles from `low` to `high`: the area in common, and that of each. NaN where one is absent."""
-    areas = np.full((3, len(ours)), np.nan)
-    dimensions = np.minimum(shapely.get_dimensions(ours), shapely.get_dimensions(theirs))  # -1 where absent
+def _areas(shapes1: Shapes, shapes2: Shapes, top_left: Ints, bottom_right: Ints, margin: float) -> Floats:
+    """(3, pairs): within each pair's rectangle, the area in common and that of each. NaN where one is absent."""
+    areas = np.full((3, len(shapes1)), np.nan)
+    dimensions = np.minimum(shapely.get_dimensions(shapes1), shapely.get_dimensions(shapes2))  # -1 where absent
+    sides = bottom_right - top_left
 
-    def measure(rows: Bools, beyond: Any, growth: float) -> None:
-        region = shapely.box(*(low - beyond)[rows].T, *(high + beyond)[rows].T)
-        a, b = (unmixed(shapely.intersection(shapes[rows], region)) for shapes in (ours, theirs))
+    def measure(pairs: Bools, beyond: Any, growth: float) -> None:
+        """Look this far `beyond` the rectangles, and widen the shapes by `growth`."""
+        region = shapely.box(*(top_left - beyond)[pairs].T, *(bottom_right + beyond)[pairs].T)
+        part1 = unmixed(shapely.intersection(shapes1[pairs], region))
+        part2 = unmixed(shapely.intersection(shapes2[pairs], region))
         if growth:
-            a, b = (shapely.buffer(shapes, growth, quad_segs=2) for shapes in (a, b))
-        areas[:, rows] = shapely.area([shapely.intersection(a, b), a, b])
+            part1 = shapely.buffer(part1, growth, quad_segs=2)
+            part2 = shapely.buffer(part2, growth, quad_segs=2)
+        areas[:, pairs] = shapely.area([shapely.intersection(part1, part2), part1, part2])
 
     # Most pairs of areas are settled as they are. Slivers, tiles that only touch, lines and points need some width.
-    measure((dimensions == 2) & (low < high).all(axis=1), 0, 0)
-    settled = areas[0] > _CLEAR * areas[1:].max(axis=0)
-    measure((dimensions == 2) & ~settled & (low < high).any(axis=1), SLACK, SLACK)
-    measure(dimensions == 1, SLACK, margin)
+    measure((dimensions == 2) & (sides > 0).all(axis=1), beyond=0, growth=0)
+    settled = areas[0] > _CLEAR_IOU * areas[1:].max(axis=0)
+    measure((dimensions == 2) & ~settled & (sides > 0).any(axis=1), beyond=SLACK, growth=SLACK)
+    measure(dimensions == 1, beyond=SLACK, growth=margin)
     # Points on either side of a seam, where tiles only touch, are two points however near.
-    measure(dimensions == 0, np.minimum((high - low) / 2, margin) + 1e-6, margin)
+    measure(dimensions == 0, beyond=np.minimum(sides / 2, margin) + 1e-6, growth=margin)
     return areas
 
 
-def _linked(pieces: Pieces, columns: Sequence[Shapes], links: list[tuple[int, int, list[float]]]) -> Ints:
+def _linked(pieces: Pieces, columns: Sequence[Shapes], links: list[_Link]) -> Ints:
     """Join pairs, the best first. What one tile called two objects stays two, unless the tile's edge parted them."""
     tiles = pieces.tiles.tolist()
     group = list(range(len(tiles)))
-    members = {i: [i] for i in group}
-    explained: Counter[tuple[int, int]] = Counter()  # the part of a piece that its partners in another tile cover
+    members = {piece: [piece] for piece in group}
+    explained: Counter[tuple[int, int]] = Counter()  # by piece and other tile: the share that its partners there cover
 
-    def parted(i: int, j: int) -> bool:
-        ours, theirs = ([shapes[k] for shapes in columns] for k in (i, j))
-        distances = shapely.distance(ours, theirs)
-        solid = (shapely.get_dimensions(ours) > 0) & np.isfinite(distances)
-        return bool(pieces.cut[i] and pieces.cut[j] and solid.any() and distances[solid][0] > 0)
+    def parted_by_edge(piece1: int, piece2: int) -> bool:
+        shapes1 = [shapes[piece1] for shapes in columns]
+        shapes2 = [shapes[piece2] for shapes in columns]
+        distances = shapely.distance(shapes1, shapes2)
+        solid = (shapely.get_dimensions(shapes1) > 0) & np.isfinite(distances)
+        return bool(pieces.cut[piece1] and pieces.cut[piece2] and solid.any() and distances[solid][0] > 0)
 
-    for a, b, cover in links:
-        views = (a, tiles[b]), (b, tiles[a])
-        if group[a] != group[b]:
-            small, large = sorted((members[group[a]], members[group[b]]), key=len)
+    for first, second, covered in links:
+        shares = {(first, tiles[second]): covered[0], (second, tiles[first]): covered[1]}
+        if group[first] != group[second]:
+            small, large = sorted((members[group[first]], members[group[second]]), key=len)
             rivals = [(i, j) for i in small for j in large if tiles[i] == tiles[j]]
             if rivals:
-                unexplained = all(explained[view] + part / 2 <= 1.1 for view, part in zip(views, cover, strict=True))
-                if not (any(cover) and unexplained and all(parted(i, j) for i, j in rivals)):
+                has_room = all(explained[key] + share / 2 <= _MAX_EXPLAINED for key, share in shares.items())
+                if not (any(covered) and has_room and all(parted_by_edge(i, j) for i, j in rivals)):
                     continue
-            for i in small:
-                group[i] = group[large[0]]
+            for piece in small:
+                group[piece] = group[large[0]]
             large += small
-        explained.update(dict(zip(views, cover, strict=True)))
-    _, first, inverse = np.unique(group, return_index=True, return_inverse=True)
-    return np.asarray(first[inverse], np.int64)
+        explained.update(shares)
+    _, first_pieces, inverse = np.unique(group, return_index=True, return_inverse=True)
+    return np.asarray(first_pieces[inverse], np.int64)

@@ -6,60 +6,69 @@ import numpy as np
 
 from .._base import ragged
 from .._base.checks import Floats, Ints
-from ..columns._geometry import Geometry
-from ..columns._objects import Objects
-from ..columns._seams import Seams, clearance
-from ..columns._store import joined
+from ..columns import Geometry, Objects, Seams, clearance, joined
 from ._grid import Grid
 from ._match import Pieces, groups_of
 
 
 def merged(parts: Sequence[Objects], tiles: Grid, margin: float) -> Objects:
-    """`parts` are each tile's objects, in the whole image's pixels. Objects keep the order of their first pieces."""
+    """Join each tile's objects, given in the whole image's pixels. Objects keep the order of their first pieces."""
     counts = [len(part) for part in parts]
-    found = parts[0]._with(joined(parts, counts, "tile"))
-    found.problems[:] = [problem for part in parts for problem in part.problems]
-    if not len(found) or not (geometry := found.geometry()):
-        return found
+    pieces = parts[0].with_columns(joined(parts, counts, "tile"))
+    pieces.problems[:] = [problem for part in parts for problem in part.problems]
+    geometry = pieces.geometry()
+    if not len(pieces) or not geometry:
+        return pieces
 
-    owners = np.repeat(np.arange(len(parts)), counts)
-    views, extents = tiles.views[owners], _extents(list(geometry.values()))
-    cut = clearance(extents[:, :2], extents[:, 2:], views) <= margin
-    pieces = Pieces(list(geometry.values()), extents, _classes(found), owners, tiles.windows[owners], cut)
-    groups = np.unique(groups_of(pieces, margin), return_inverse=True)[1]
-    sizes = np.bincount(groups)
-    starts = ragged.offsets(sizes)[:-1]
+    # Which pieces are one object. Each array has one entry a piece.
+    tile_indices = np.repeat(np.arange(len(parts)), counts)
+    views = tiles.views[tile_indices]
+    extents = _extents(list(geometry.values()))
+    is_cut = clearance(extents[:, :2], extents[:, 2:], views) <= margin
+    table = Pieces(
+        list(geometry.values()), extents, _classes(pieces), tile_indices, tiles.windows[tile_indices], is_cut
+    )
+    groups = np.unique(groups_of(table, margin), return_inverse=True)[1]
+    group_sizes = np.bincount(groups)
+    group_offsets = ragged.offsets(group_sizes)
+    starts = group_offsets[:-1]
 
-    # A tile that saw all of an object is simply believed. Only the others' pieces are joined.
+    # Each object's best piece: one whose tile saw all of it, then the highest score, then the most central or largest.
     by_group = np.argsort(groups, kind="stable")
-    low, high = np.fmin.reduceat(extents[by_group, :2], starts), np.fmax.reduceat(extents[by_group, 2:], starts)
-    room = clearance(low[groups], high[groups], views)
+    top_left = np.fmin.reduceat(extents[by_group, :2], starts)  # (objects, 2)
+    bottom_right = np.fmax.reduceat(extents[by_group, 2:], starts)
+    room = clearance(top_left[groups], bottom_right[groups], views)
     saw_all = room > margin
-    seen = (np.minimum(extents[:, 2:], views[:, 2:]) - np.maximum(extents[:, :2], views[:, :2])).sum(axis=1)
-    scores = np.zeros(len(found)) if found.scores is None else found.scores
-    order = np.lexsort((-np.where(saw_all, room, seen), -scores, ~saw_all, groups))
-    result = found[order[starts]]
+    seen_size = (np.minimum(extents[:, 2:], views[:, 2:]) - np.maximum(extents[:, :2], views[:, :2])).sum(axis=1)
+    scores = np.zeros(len(pieces)) if pieces.scores is None else pieces.scores
+    order = np.lexsort((-np.where(saw_all, room, seen_size), -scores, ~saw_all, groups))
+    best = order[starts]
+    result = pieces[best]
 
-    typed = result._typed()
-    if len(several := np.flatnonzero((sizes > 1) & ~saw_all[order[starts]])):
-        places, bounds = ragged.take(ragged.offsets(sizes), several)
-        rows, chosen = order[places], np.arange(len(result))
-        chosen[several] = len(result) + np.arange(len(several))
-        seams = Seams(bounds, views[rows], tiles.cores[owners[rows]], margin)
+    # A tile that saw all of an object is simply believed. Only the other objects are put together from their pieces.
+    columns = result.typed_columns()
+    to_join = np.flatnonzero((group_sizes > 1) & ~saw_all[best])
+    if len(to_join):
+        positions, offsets = ragged.take(group_offsets, to_join)
+        indices = order[positions]
+        seams = Seams(offsets, views[indices], tiles.cores[tile_indices[indices]], margin)
+        chosen = np.arange(len(result))
+        chosen[to_join] = len(result) + np.arange(len(to_join))
         for name, column in geometry.items():
-            typed[name] = column.join([typed[name], column.take(rows).merged(seams)]).take(chosen)
-    if "scores" in typed:
-        typed["scores"] = typed["scores"].wrap(np.maximum.reduceat(scores[order], starts))
-    return result._with(typed)
+            columns[name] = column.join([columns[name], column.take(indices).merged(seams)]).take(chosen)
+    if "scores" in columns:
+        columns["scores"] = columns["scores"].wrap(np.maximum.reduceat(scores[order], starts))
+    return result.with_columns(columns)
 
 
 def _extents(columns: Sequence[Geometry]) -> Floats:
+    """(N, 4): the box round all of each piece's geometry, or NaN where it has none."""
     each = np.array([np.where(column.present()[:, None], column.extents(), np.nan) for column in columns])
     return np.hstack([np.fmin.reduce(each[..., :2]), np.fmax.reduce(each[..., 2:])])
 
 
-def _classes(found: Objects) -> Ints:
-    if found.labels is not None:
-        return found.labels
+def _classes(pieces: Objects) -> Ints:
+    if pieces.labels is not None:
+        return pieces.labels
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(text, len(numbers)) for text in found.texts or [""] * len(found)])
+    return np.array([numbers.setdefault(text, len(numbers)) for text in pieces.texts or [""] * len(pieces)])

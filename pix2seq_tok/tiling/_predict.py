@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 
 from .._base.checks import Ints, whole
 from .._base.images import as_rgb, open_image
-from ..columns._objects import Objects
+from .._base.progress import progress as progress_bar
+from ..columns import Objects
 from ._grid import cut_out, grid, shift
 from ._merge import merged
+
+_TILE_PER_MARGIN = 50  # a model may be off by 2% of a tile
+_MIN_MARGIN = 2  # pixels
 
 
 def predict(
@@ -24,15 +28,26 @@ def predict(
     pad: bool = False,
     progress: bool | None = None,
 ) -> Objects:
-    """The objects of a large image, each whole and once, from a function that takes a list of tiles.
-
-    `predict` gives one `Objects` a tile, in the tile's pixels or at any other size. `image` is a path, an (H, W, ...)
-    array or anything that slices like one, a PIL image or a tensor; a GeoTIFF is read window by window. Tiles are
-    `tile` pixels square and share `overlap` pixels or more. An image with a shorter side gives shorter tiles, which
-    `pad` fills up with black. A progress bar goes to standard error: by default, only if that is a terminal.
+    """Find the objects of a large image, each whole and once, with a function that takes a list of tiles.
 
     Pieces are joined if they have the same label (without labels, the same text) and agree where both tiles saw
     them. An object gets its pieces' highest score, and its other columns from its best piece.
+
+    Args:
+        predict: Gives one `Objects` a tile, in the tile's pixels or at any other size.
+        image: A path, an (H, W, ...) array or anything that slices like one, a PIL image or a tensor. A GeoTIFF is
+            read window by window.
+        tile: The side of a tile in pixels.
+        overlap: The least number of pixels that neighbouring tiles share.
+        batch_size: How many tiles `predict` gets at once.
+        pad: Whether to fill tiles up with black where the image is smaller than a tile.
+        progress: Whether a progress bar goes to standard error. By default it does in a terminal.
+
+    Returns:
+        The objects, in the image's pixels.
+
+    Raises:
+        ValueError: If the overlap is not less than the tile, or `predict` does not give one `Objects` a tile.
 
     >>> def bright(tiles):
     ...     found = [np.argwhere(tile)[:, ::-1] for tile in tiles]
@@ -42,25 +57,23 @@ def predict(
     >>> predict(bright, image, tile=50, overlap=10).boxes.tolist()
     [[5.0, 10.0, 120.0, 20.0]]
     """
-    from rich.console import Console
-    from rich.progress import track
-
-    image, batch_size = _sliceable(image), whole("batch_size", batch_size, 1)
+    image = _sliceable(image)
+    batch_size = whole("batch_size", batch_size, 1)
     height, width = image.shape[:2]
     tiles = grid(width=width, height=height, tile=tile, overlap=overlap)
-    console = Console(stderr=True)
-    starts = range(0, len(tiles.windows), batch_size)
-    shown = console.is_terminal and len(starts) > 1 if progress is None else progress
+    count = len(tiles.windows)
+    if progress is None and count <= batch_size:
+        progress = False
     parts = []
-    for start in (
-        track(starts, f"{len(tiles.windows):,} tiles", console=console, transient=not progress) if shown else starts
-    ):
-        windows = tiles.windows[start : start + batch_size]
-        images = [cut_out(image, window, tile if pad else 0) for window in windows]
-        shapes = [pixels.shape for pixels in images]
-        for found, window, shape in zip(_checked(predict(images), len(windows)), windows, shapes, strict=True):
-            parts.append(_moved_back(found, window, shape, width, height))
-    return merged(parts, tiles, margin=max(tile / 50, 2))
+    with progress_bar(f"{count:,} tiles", count, shown=progress) as advance:
+        for start in range(0, count, batch_size):
+            windows = tiles.windows[start : start + batch_size]
+            images = [cut_out(image, window, tile if pad else 0) for window in windows]
+            shapes = [pixels.shape for pixels in images]
+            for objects, window, shape in zip(_checked(predict(images), len(windows)), windows, shapes, strict=True):
+                parts.append(_moved_back(objects, window, shape, width, height))
+            advance(len(windows))
+    return merged(parts, tiles, margin=max(tile / _TILE_PER_MARGIN, _MIN_MARGIN))
 
 
 def _sliceable(image: Any) -> Any:
@@ -78,15 +91,19 @@ def _sliceable(image: Any) -> Any:
 
 
 def _checked(result: Any, count: int) -> list[Objects]:
-    found = list(result) if hasattr(result, "__iter__") and not isinstance(result, Objects) else None
-    if found is None or len(found) != count or not all(isinstance(objects, Objects) for objects in found):
-        kinds = sorted({type(entry).__name__ for entry in found or ()})
-        got = f"one {type(result).__name__}" if found is None else f"a list of {len(found)} {', '.join(kinds)}".strip()
-        raise ValueError(f"predict was given {count} tiles, and must return a list of as many Objects; got {got}.")
-    return found
+    expected = f"predict was given {count} tiles, and must return a list of as many Objects"
+    if isinstance(result, Objects) or not hasattr(result, "__iter__"):
+        raise ValueError(f"{expected}; got one {type(result).__name__}.")
+    entries = list(result)
+    if len(entries) != count or not all(isinstance(entry, Objects) for entry in entries):
+        kinds = ", ".join(sorted({type(entry).__name__ for entry in entries}))
+        raise ValueError(f"{expected}; got a list of {len(entries)} {kinds}".rstrip() + ".")
+    return entries
 
 
-def _moved_back(found: Objects, window: Ints, shape: tuple[int, ...], width: int, height: int) -> Objects:
-    scale = np.diag([shape[1] / found.width, shape[0] / found.height, 1])
-    moved = found.moved(shift(*window[:2]) @ scale, width=width, height=height)
-    return moved.clipped() if shape[0] > height or shape[1] > width else moved
+def _moved_back(objects: Objects, window: Ints, shape: tuple[int, ...], width: int, height: int) -> Objects:
+    """From a tile of this shape into the whole image."""
+    scale = np.diag([shape[1] / objects.width, shape[0] / objects.height, 1])
+    moved = objects.moved(shift(*window[:2]) @ scale, width=width, height=height)
+    was_padded = shape[0] > height or shape[1] > width
+    return moved.clipped() if was_padded else moved
