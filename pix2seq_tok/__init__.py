@@ -8,8 +8,7 @@ from ._base.errors import DecodeError, Problem
 from .columns._annotations import Annotations
 from .columns._objects import Objects
 from .fields import Box, Field, Keypoints, Label, Marker, Point, Polygon, Polyline, RotatedBox, Text
-from .generation._processor import LogitsProcessor
-from .generation._scores import decode_scored
+from .generation import LogitsProcessor, decode_scored, generate
 from .grammar import Slot
 from .grammar._quantizer import Quantizer, dequantize, quantize
 from .grammar._vocab import Vocab
@@ -46,6 +45,7 @@ __all__ = [
     "compat",
     "decode_scored",
     "dequantize",
+    "generate",
     "metrics",
     "presets",
     "quantize",

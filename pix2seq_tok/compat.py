@@ -5,21 +5,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import tokenizer
 from ._base.checks import Ints, as_array, image_side, whole
 from ._base.errors import Errors
-from .columns._objects import Objects
+from ._base.files import PathLike
+from .columns import Objects
 from .fields import Point
-from .grammar._quantizer import Quantizer
-from .tokenizer import _tokenizer as tokenizer
+from .grammar import Quantizer
 
 __all__ = ["Tokenizer"]
 
 
-class Tokenizer:
+class Tokenizer(tokenizer.Tokenizer):
     """The same tokens, decoded values and order as Pix2Poly's class, without its faults.
 
-    As there, column 0 is scaled by `width` and column 1 by `height`, `max_len` counts points, and the
-    shuffle draws from NumPy's global generator. `debug=True` reverses the order instead of shuffling it.
+    It is also a `pix2seq_tok.Tokenizer` with the layout `[Point()]`, so it goes wherever one does. The two columns of
+    its coordinates are then x and y of `Objects.points`.
+
+    Args:
+        num_classes: Kept and never used, as in the original.
+        num_bins: The number of steps into which each side of the image is divided.
+        width: The size by which column 0 is scaled.
+        height: The size by which column 1 is scaled.
+        max_len: The most points that a call writes.
+        debug: Reverses the order in place of the shuffle, which draws from NumPy's global generator.
 
     >>> Tokenizer(1, 224, 224, 224)(np.array([[10, 20], [225, 113]]), shuffle=False)[0]
     [224, 10, 20, 223, 112, 225]
@@ -28,17 +37,16 @@ class Tokenizer:
     def __init__(
         self, num_classes: int, num_bins: int, width: int, height: int, max_len: int = 256, *, debug: bool = False
     ) -> None:
-        self.num_classes = num_classes
         self.num_bins = whole("num_bins", num_bins, 2)
+        super().__init__([Point()], bins=num_bins, quantizer=Quantizer(dtype="float32"))
         self.width = image_side("width", width)
         self.height = image_side("height", height)
         self.max_len = whole("max_len", max_len, 0)
         self.debug = debug
-        self._tokenizer = tokenizer.Tokenizer([Point()], bins=num_bins, quantizer=Quantizer(dtype="float32"))
-        self.BOS_code = self._tokenizer.bos_id
-        self.EOS_code = self._tokenizer.eos_id
-        self.PAD_code = self._tokenizer.pad_id
-        self.vocab_size = self._tokenizer.vocab_size
+        self.BOS_code = self.bos_id
+        self.EOS_code = self.eos_id
+        self.PAD_code = self.pad_id
+        vars(self).update(num_classes=num_classes, vocab_size=self.vocab_size)  # attributes of the original
 
     def quantize(self, x: Any) -> Ints:
         """[0, 1] to bins. Values outside are clipped."""
@@ -46,10 +54,10 @@ class Tokenizer:
 
     def dequantize(self, x: Any) -> NDArray[np.float32]:
         """Bins to [0, 1]."""
-        return self._tokenizer.quantizer.dequantize(x, self.num_bins).astype(np.float32)
+        return self.quantizer.dequantize(x, self.num_bins).astype(np.float32)
 
     def __call__(self, coords: Any, shuffle: bool = True) -> tuple[list[int], Ints]:
-        """The tokens of (N, 2) coordinates, and for each output point its place in the input."""
+        """The tokens of (N, 2) coordinates, and for each output point its index in the input."""
         points = Objects(points=coords, width=self.width, height=self.height).points
         bins = _rule_for(coords).quantize(points, self.num_bins, size=(self.width, self.height))[: self.max_len]
         order = np.arange(len(bins))
@@ -59,12 +67,43 @@ class Tokenizer:
             np.random.shuffle(order)  # noqa: NPY002 - the original's order comes from the global generator
         return [self.BOS_code, *bins[order].ravel().tolist(), self.EOS_code], order
 
-    def decode(self, tokens: Any, *, errors: Errors = "raise") -> NDArray[np.float32]:
-        """(N, 2) coordinates. As in the original, PAD is passed over wherever it stands."""
+    def decode(
+        self, tokens: Any, *, width: float | None = None, height: float | None = None, errors: Errors = "raise"
+    ) -> Any:
+        """(N, 2) float32 coordinates. As in the original, PAD is passed over wherever it stands.
+
+        Called as `pix2seq_tok.Tokenizer.decode` is, with a `width` and a `height`, it returns `Objects` as that does.
+        """
+        if width is not None or height is not None:
+            return super().decode(
+                tokens, width=image_side("width", width), height=image_side("height", height), errors=errors
+            )
         ids = as_array(tokens)
-        ids = ids[ids != self.PAD_code] if ids.ndim == 1 else ids
-        decoded = self._tokenizer.decode(ids, width=self.width, height=self.height, errors=errors)
+        if ids.ndim == 1:
+            ids = ids[ids != self.PAD_code]
+        decoded = super().decode(ids, width=self.width, height=self.height, errors=errors)
         return np.asarray(decoded.points, np.float32)
+
+    @classmethod
+    def load(cls, path: PathLike) -> tokenizer.Tokenizer:
+        """A plain `pix2seq_tok.Tokenizer` with the saved ids, as a saved tokenizer holds no image size."""
+        return tokenizer.Tokenizer.load(path)
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"num_classes": 0}  # the original's classes have no ids
+
+    # Two of these may differ in their image size alone, so each equals only itself, as the original does.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "_plan"}
+        return Tokenizer, (self.num_classes, self.num_bins, self.width, self.height), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of earlier releases do not call the constructor.
+        Tokenizer.__init__(self, state["num_classes"], state["num_bins"], state["width"], state["height"])
+        vars(self).update(state)
 
 
 def _rule_for(values: Any) -> Quantizer:

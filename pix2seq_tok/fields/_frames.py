@@ -8,11 +8,8 @@ import numpy as np
 
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
-from ..columns import Batch, Column
+from ..columns import BUILT_IN, Batch, Column, Objects, check_values, image_list, sizes_of
 from ..columns import _bare as bare
-from ..columns._batch import image_list, sizes_of
-from ..columns._objects import Objects, check_values
-from ..columns._store import BUILT_IN
 from ..grammar import Quantizer
 
 

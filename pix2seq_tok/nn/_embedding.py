@@ -7,6 +7,7 @@ from .._base.extras import needs
 from ..fields import Point
 from ..grammar import Vocab
 from ..tokenizer import Tokenizer
+from ._sinusoids import sinusoids
 from ._slot_walker import SlotWalker
 
 with needs("torch"):
@@ -36,12 +37,8 @@ class TokenEmbedding(torch.nn.Module):
         super().__init__()
         if dim < 8 or dim % 4:
             raise ValueError(f"dim must be a multiple of 4 and at least 8, got {dim}.")
-        # From one quarter of a wave over the image to a wave of eight bins.
-        top_octave = math.log2(max(tok.bins / 2, 2))
-        octaves = torch.logspace(0, top_octave, dim // 4, base=2, dtype=torch.float32, device="cpu")
-        self._frequencies = octaves * math.pi / 2
         bin_positions = torch.from_numpy(tok.quantizer.dequantize(range(tok.bins), tok.bins)).float()
-        waves = self._features(bin_positions)  # (bins, dim / 2)
+        waves = sinusoids(bin_positions, tok.bins, dim // 2)  # (bins, dim / 2)
         # The copy takes torch's default device and float type, as the parameters do.
         self.register_buffer("waves", torch.empty(waves.shape).copy_(waves), persistent=False)
         self._read_slots(tok)
@@ -77,14 +74,10 @@ class TokenEmbedding(torch.nn.Module):
 
     def image_positions(self, rows: int, columns: int) -> Tensor:
         """(rows * columns, dim) for the cells of a feature map that covers the image, row by row."""
-        x = self._features(_cell_centres(columns))  # (columns, dim / 2)
-        y = self._features(_cell_centres(rows))  # (rows, dim / 2)
+        x = sinusoids(_cell_centres(columns), *self.waves.shape)  # (columns, dim / 2)
+        y = sinusoids(_cell_centres(rows), *self.waves.shape)  # (rows, dim / 2)
         grid = torch.cat([x[None].expand(rows, -1, -1), y[:, None].expand(-1, columns, -1)], -1)
         return grid.flatten(0, 1).to(self.waves, non_blocking=self.waves.is_cuda)
-
-    def _features(self, positions: Tensor) -> Tensor:
-        angles = positions[:, None] * self._frequencies
-        return torch.cat([angles.sin(), angles.cos()], -1)
 
     def _read_slots(self, tok: Tokenizer) -> None:
         ranges = [slot.ids for slot in tok.slots if slot.source == "bins"]

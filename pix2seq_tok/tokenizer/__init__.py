@@ -7,6 +7,7 @@ from ._options import BatchOptions, Order, checked, padder_from, spelt_out
 from ._plan import Plan
 from ._prompts import prompt_rows
 from ._sharing import share_vocabulary
+from ._there_and_back import there_and_back, with_bins
 from ._tokenizer import Tokenizer
 
 __all__ = [
@@ -25,4 +26,6 @@ __all__ = [
     "read_objects",
     "share_vocabulary",
     "spelt_out",
+    "there_and_back",
+    "with_bins",
 ]

@@ -10,9 +10,7 @@ from .._base.checks import MAX_LENGTH, Bools, Ints
 from .._base.jit import light_kernel
 from .._base.seeds import FIRST_VERTEX, ORDER, Seeds, as_seeds, draw, shuffle, uniforms
 from .._base.truncation import METHODS, truncate
-from ..columns import Boxes, Geometry
-from ..columns._geometry import OUTLINE
-from ..columns._objects import Objects
+from ..columns import OUTLINE, Boxes, Geometry, Objects
 from ..fields import Source
 from ._options import checked
 from ._plan import Plan

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Ints
-from ..columns._objects import Objects, unchecked
+from ..columns import Objects, unchecked
 from ..fields import Source
 from ._decode import one_row
 from ._plan import Plan

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from .._base.extras import needs
 from .._base.files import PathLike
 from .._base.text_codec import TextCodec
 from ..fields import Field, field_from, field_type, is_built_in
@@ -13,6 +14,7 @@ from ..grammar import Quantizer, Vocab, described
 
 FORMAT = "pix2seq_tok.tokenizer"
 VERSIONS = (1, 2)
+PRETRAINED_NAME = "pix2seq_tok.json"  # not tokenizer.json, which is a text tokenizer's
 
 # The fields of version 1, each with the keys that version 2 added and the values that version 1 implies.
 # A tokenizer is saved as version 1 wherever it can be, so that its fingerprint in token files stays the same.
@@ -69,6 +71,27 @@ def read(path: PathLike) -> dict[str, Any]:
         arguments[name] = [_field(written, f"$.{name}[{i}]") for i, written in enumerate(document[name])]
     del arguments["format"], arguments["version"]
     return arguments
+
+
+def pretrained_file(source: PathLike, revision: str | None) -> Path:
+    """The file that `save_pretrained` wrote, in a folder or else in the Hugging Face hub's model of this name."""
+    if Path(source).exists() or not isinstance(source, str):
+        file = Path(source, PRETRAINED_NAME)
+        if not file.is_file():
+            raise FileNotFoundError(
+                f"{source} is not a folder with {PRETRAINED_NAME}. For a file that tok.save wrote, use Tokenizer.load."
+            )
+        return file
+    with needs("text"):
+        import huggingface_hub
+        from huggingface_hub import errors
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(source, PRETRAINED_NAME, revision=revision))
+    except (errors.EntryNotFoundError, errors.HFValidationError, errors.HfHubHTTPError) as error:
+        raise FileNotFoundError(
+            f"{source} is neither a folder nor a model on the Hugging Face hub with {PRETRAINED_NAME}: {error}"
+        ) from None
 
 
 def _added(document: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any] | None]]:

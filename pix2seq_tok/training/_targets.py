@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._base import ragged
 from .._base.checks import Bools, Ints, one_of
 from .._base.seeds import MASKING, TEXT_DROPOUT, Seeds, as_seeds, uniforms
-from ..columns._objects import Objects
+from ..columns import Objects
 from ..fields import Source
 from ..grammar import MISSING, NOISE, TEXT
 from ..tokenizer import BatchOptions, Plan, Tokenizer, encode_rows, padder_from, prompt_rows, spelt_out

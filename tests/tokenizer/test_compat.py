@@ -1,8 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
 
+import pix2seq_tok as p2s
 from pix2seq_tok import DecodeError, compat
+from pix2seq_tok.nn import TokenEmbedding, token_loss
 from tests.support import load_module
 
 
@@ -74,3 +78,27 @@ def test_decoding(tok):
 
 def test_the_debug_order_is_an_argument():
     assert compat.Tokenizer(1, 9, 9, 9, debug=True)(np.zeros((3, 2)))[1].tolist() == [2, 1, 0]
+
+
+def test_it_goes_wherever_a_tokenizer_does(tok, tmp_path):
+    points = p2s.Objects(points=[[10, 20], [200, 113]], width=224, height=224)
+    ids = torch.tensor([tok(points.points, shuffle=False)[0]])
+    assert tok.encode(points).ids.tolist() == ids[0].tolist()
+    assert tok.decode(ids[0], width=224, height=224).points.tolist() == tok.decode(ids[0]).tolist()
+    assert p2s.round_trip(tok, [points]).max_error_px < 0.51
+
+    embedding = TokenEmbedding(tok, 16)
+    logits = embedding.logits(embedding(ids[:, :-1]), ids[:, :-1])
+    assert token_loss(logits, ids[:, 1:], torch.ones(1, 5), tok=tok, soft_bins=1.0).isfinite()
+    assert len(p2s.decode_scored(tok, ids, logits, width=224, height=224)[0].scores) == 2
+    assert p2s.LogitsProcessor(tok, max_new_tokens=9)(ids[:, :2], logits[:, 1])[0, tok.EOS_code].isneginf()
+
+    tok.save_pretrained(tmp_path)
+    assert compat.Tokenizer.from_pretrained(tmp_path).vocab == tok.vocab
+
+
+def test_a_pickle_keeps_every_setting():
+    tok = compat.Tokenizer(3, 9, 8, 4, max_len=2, debug=True)
+    copy = pickle.loads(pickle.dumps(tok))
+    assert (copy.num_classes, copy.vocab_size) == (3, 12)
+    assert copy(np.array([[8, 1], [2, 4], [0, 0]]))[0] == [9, 2, 8, 8, 2, 10]

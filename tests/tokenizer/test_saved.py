@@ -2,6 +2,7 @@ import dataclasses
 import json
 import pickle
 
+import huggingface_hub
 import pytest
 
 from pix2seq_tok import Box, Label, Objects, Polygon, Tokenizer, Vocab
@@ -87,3 +88,26 @@ def test_what_is_not_understood_is_refused_by_name(change, message, tmp_path):
 def test_a_file_as_windows_saves_it(tmp_path):
     (tmp_path / "tok.json").write_text(FROZEN.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert Tokenizer.load(tmp_path / "tok.json") == Tokenizer.load(FROZEN)
+
+
+def test_save_pretrained_lies_beside_a_text_tokenizer(tmp_path):
+    (tmp_path / "tokenizer.json").write_text("{}")
+    with pytest.raises(FileNotFoundError, match="pix2seq_tok.json"):
+        Tokenizer.from_pretrained(tmp_path)
+    tokenizer("pose").save_pretrained(tmp_path)
+    assert Tokenizer.from_pretrained(str(tmp_path)) == tokenizer("pose")
+    assert (tmp_path / "tokenizer.json").read_text() == "{}"
+
+
+def test_from_pretrained_asks_the_hub_for_a_name_that_is_no_folder(tmp_path, monkeypatch):
+    [file] = tokenizer("boxes").save_pretrained(tmp_path / "new" / "folder")
+
+    def download(name, file_name, revision):
+        if (name, file_name, revision) != ("owner/model", "pix2seq_tok.json", "v2"):
+            raise huggingface_hub.errors.LocalEntryNotFoundError("no such file")
+        return file
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert Tokenizer.from_pretrained("owner/model", revision="v2") == tokenizer("boxes")
+    with pytest.raises(FileNotFoundError, match="owner/other is neither a folder nor a model"):
+        Tokenizer.from_pretrained("owner/other")
