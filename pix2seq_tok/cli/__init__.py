@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from . import _decode, _encode, _evaluate, _export, _predict, _roundtrip, _show, _train
+from . import _convert, _decode, _encode, _evaluate, _export, _predict, _roundtrip, _show, _train
 from ._terminal import note, use_flags_of
 
 _app = typer.Typer(
@@ -23,6 +23,7 @@ _COMMANDS: list[Callable[..., None]] = [
     _decode.decode,
     _evaluate.evaluate,
     _export.export,
+    _convert.convert,
     _train.train,
     _predict.predict,
 ]

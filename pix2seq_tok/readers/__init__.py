@@ -1,10 +1,33 @@
-"""Reading datasets and predictions from the files of other tools, and from formats of your own."""
+"""Reading datasets and predictions from the files of other tools, and from formats of your own.
 
-from ..columns._annotations import Annotations
+`__all__` holds the names for users. The others are handed out to the rest of the package.
+"""
+
+from ..columns import Annotations
 from ._files import find_images
 from ._files import is_image as is_image
+from ._files import parts_of as parts_of
+from ._files import text_of as text_of
+from ._finder import ImageFinder as ImageFinder
 from ._held_out import Splits, hold_out, read_splits
+from ._masks import with_traced_masks as with_traced_masks
+from ._predictions import read_predictions
+from ._rle import rle_of_shape as rle_of_shape
+from ._rle import run_length_masks as run_length_masks
+from ._shapes import stand_in_outlines as stand_in_outlines
 from ._source import Source
+from ._spreadsheets import escaped as escaped
 from ._table import read, register, splits
 
-__all__ = ["Annotations", "Source", "Splits", "find_images", "hold_out", "read", "read_splits", "register", "splits"]
+__all__ = [
+    "Annotations",
+    "Source",
+    "Splits",
+    "find_images",
+    "hold_out",
+    "read",
+    "read_predictions",
+    "read_splits",
+    "register",
+    "splits",
+]

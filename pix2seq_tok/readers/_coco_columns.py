@@ -1,193 +1,271 @@
-"""COCO's annotations as columns."""
+"""COCO's annotations as columns. This is the one parser for datasets and for results."""
 
 import math
 import struct
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain, repeat
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
-from ..columns._annotations import Id, plain_id
-from ..columns._keypoints import Keypoints
-from ..columns._rings import Rings
-from . import _masks
-from ._attributes import Attributes, Further, count_stated
+from ..columns import Id, Keypoints, Rings, plain_id
+from . import _masks, _rle
+from ._attributes import Attributes, as_score, count_unread, score_column
 from ._coco_file import NULL, Annotation
-from ._shapes import Chains, Flat, box_round, corners_of, number, open_rings, rotated_boxes, upright
+from ._shapes import Chains, Flat, box_round, corners_of, number, open_rings, rotated_boxes, rotated_corners, upright
 
 _CHUNK = 4096  # annotations whose numbers are Python floats at one time
 
-_outline = msgspec.json.Decoder(list[list[float] | float] | dict[str, msgspec.Raw] | None, strict=False).decode
-_numbers = msgspec.json.Decoder(list[float] | None, strict=False).decode
+_decode_segmentation = msgspec.json.Decoder(
+    list[list[float] | float] | dict[str, msgspec.Raw] | None, strict=False
+).decode
+_decode_keypoints = msgspec.json.Decoder(list[float | tuple[float, float, float]] | None, strict=False).decode
+
+
+class Parsed(NamedTuple):
+    """The objects in the order of their images. All but `value_names` have one entry an object."""
+
+    columns: dict[str, Any]
+    image_rows: Ints
+    areas: Floats  # NaN where none is stated
+    masks: list[bytes] | None
+    difficult: Bools | None
+    value_names: dict[str, list[str]]
+
+
+class _Extras(NamedTuple):
+    """What few annotations have."""
+
+    holes: list[list[float]]
+    point: Flat
+    line: Flat
+    rotated_box: Flat
 
 
 class Columns:
-    """The annotations of one or more files, gathered a chunk at a time. Few have the rest, so that is kept by row."""
+    """The annotations of one or more files, gathered a chunk at a time.
 
-    def __init__(self, category_ids: list[Id], left_out: Counter[str], *, trace: bool) -> None:
+    With `trace`, run-length masks become outlines. With `results`, the records are a model's: each one is kept,
+    whatever its geometry, and a joint's third value may be any confidence.
+    """
+
+    def __init__(self, category_ids: Sequence[Id], left_out: Counter[str], *, trace: bool, results: bool = False):
         self.crowds: list[dict[str, Any]] = []
-        self.masks: dict[int, bytes] = {}
         self.attributes = Attributes()
         self._labels: dict[Any, int] = {category_id: label for label, category_id in enumerate(category_ids)}
-        self._left_out, self._trace = left_out, trace
+        self._left_out = left_out
+        self._trace = trace
+        self._results = results
         self._chunks: list[dict[str, Any]] = []
         self._count = 0
-        self._holes, self._lines = Chains(), Chains()
-        self._turned: dict[int, Flat] = {}
-        self._points: list[Flat] = []
-        self._turned_elsewhere = False
+        self._other_splits_rotate = False
+        # These are kept by the object's index.
+        self._masks: dict[int, bytes] = {}
+        self._texts: dict[int, str] = {}
+        self._rotated_boxes: dict[int, Flat] = {}
+        self._points: dict[int, Flat] = {}
+        self._holes = Chains()
+        self._lines = Chains()
 
-    def add(self, annotations: list[Annotation], image_rows: dict[Any, int], sizes: list[tuple[float, float]]) -> None:
-        rows = _look_up(annotations, "image_id", image_rows)
-        order = np.argsort(rows, kind="stable")  # cheaper than sorting vertices
+    def add(self, annotations: Sequence[Annotation], row_of_id: dict[Any, int], sizes: Sequence[_rle.Size]) -> None:
+        """Add one file's annotations. `row_of_id` gives each image's index into `sizes`."""
+        rows = _look_up(annotations, "image_id", row_of_id)
+        order = np.argsort(rows, kind="stable")  # cheaper than sorting the vertices afterwards
         for start in range(0, len(annotations) or 1, _CHUNK):
             chosen = order[start : start + _CHUNK]
-            self._add_chunk([annotations[i] for i in chosen.tolist()], rows[chosen], sizes)
-        annotations.clear()
+            chunk = [annotations[i] for i in chosen.tolist()]
+            crowded = np.array([annotation.is_crowd() for annotation in chunk], bool)
+            for i in np.flatnonzero(crowded).tolist():
+                self._add_crowd(chunk[i], int(rows[chosen[i]]))
+            self._add_objects([chunk[i] for i in np.flatnonzero(~crowded).tolist()], rows[chosen[~crowded]], sizes)
 
-    def learn(self, annotations: list[Annotation]) -> None:
-        """The attributes of a split that is not read."""
-        for stated in (annotation.stated() for annotation in annotations if not annotation.iscrowd):
-            self._turned_elsewhere |= bool(stated.pop("rotation", None))
-            self.attributes.add(None, stated)
+    def note_other_split(self, annotations: list[Annotation]) -> None:
+        """Take in the attributes of a split that is not read, so that codes and columns agree between splits."""
+        for annotation in annotations:
+            if not annotation.is_crowd():
+                attributes = annotation.all_attributes()
+                self._other_splits_rotate |= bool(attributes.pop("rotation", None))
+                self.attributes.add(None, attributes)
 
-    def _add_chunk(self, annotations: list[Annotation], rows: Ints, sizes: list[tuple[float, float]]) -> None:
-        crowded = np.array([bool(annotation.iscrowd) for annotation in annotations], bool)
-        for i in np.flatnonzero(crowded).tolist():
-            crowd = annotations[i]
-            self._left_out["crowd regions"] += 1
-            label = _look_up([crowd], "category_id", self._labels)[0]
-            region = {"bbox": crowd.bbox, "area": crowd.area, "segmentation": crowd.segmentation.copy()}
-            self.crowds.append({"image_id": int(rows[i]), "category_id": int(label), **region})
-        annotations, rows = [annotation for annotation in annotations if not annotation.iscrowd], rows[~crowded]
+    def finish(self) -> Parsed:
+        chunks = self._chunks
+        self._chunks = []
+        joint_count = max(chunk["joints"].shape[1] for chunk in chunks)
+        for chunk in chunks:
+            chunk["joints"] = np.pad(chunk["joints"], ((0, 0), (0, joint_count - chunk["joints"].shape[1]), (0, 0)))
+        rings = Rings.join([chunk.pop("rings") for chunk in chunks])
+        arrays = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
-        (rings, masks), joints = self._rings(annotations, rows, sizes), _joints(annotations)
-        boxes, placed = _boxes(annotations, rings, joints)
-        outlined, places = ragged.lengths(rings.object_bounds) > 0, self._count + np.cumsum(placed) - 1
-        self.masks |= {int(places[i]): mask for i, mask in masks.items() if placed[i]}
-        for i in [i for i, a in enumerate(annotations) if a.has_more()]:
-            if placed[i]:
-                self._add_rest(annotations[i], int(places[i]), boxes[i], outlined[i], i in masks)
+        columns: dict[str, Any] = {"labels": arrays["labels"], "boxes": arrays["boxes"]}
+        if joint_count:
+            columns["keypoints"] = arrays["joints"][..., :2].copy()
+            columns["visibility"] = arrays["joints"][..., 2].astype(np.int64)
+        if len(rings.vertices):
+            columns["polygons"] = rings
+        self._finish_extras(columns)
+        if self._results:
+            columns["scores"] = np.nan_to_num(arrays["scores"], nan=1.0)
+        else:
+            columns |= score_column(arrays["scores"], self._left_out)
+        attributes = self.attributes.finish(self._count, self._left_out)
+        masks = [self._masks.get(index, b"") for index in range(self._count)] if self._masks else None
+        columns |= attributes.columns
+        return Parsed(columns, arrays["rows"], arrays["areas"], masks, attributes.difficult, attributes.value_names)
+
+    def _finish_extras(self, columns: dict[str, Any]) -> None:
+        boxes = columns["boxes"]
+        if self._holes:
+            columns["holes"] = self._holes.rings(self._count, self._left_out)
+        if self._lines:
+            columns["polylines"] = self._lines.lines(self._count)
+        if self._rotated_boxes or self._other_splits_rotate:
+            columns["rotated_boxes"] = rotated_boxes(boxes, self._rotated_boxes)
+        if self._texts:
+            columns["texts"] = [self._texts.get(index, "") for index in range(self._count)]
+        if self._points and len(self._points) == self._count:
+            columns["points"] = np.array(list(self._points.values()), np.float64)
+            if np.array_equal(boxes[:, :2], boxes[:, 2:]):  # written only because COCO needs a bbox
+                del columns["boxes"]
+        else:
+            self._left_out["values of 'points'"] += len(self._points)
+
+    def _add_crowd(self, crowd: Annotation, image_row: int) -> None:
+        self._left_out["crowd regions"] += 1
+        label = int(_look_up([crowd], "category_id", self._labels)[0])
+        region = {"bbox": crowd.bbox, "area": crowd.area, "segmentation": crowd.segmentation.copy()}
+        self.crowds.append({"image_id": image_row, "category_id": label, **region})
+
+    def _add_objects(self, annotations: list[Annotation], rows: Ints, sizes: Sequence[_rle.Size]) -> None:
+        rings, masks = self._rings(annotations, rows, sizes)
+        extras = {i: self._extras(annotation) for i, annotation in enumerate(annotations) if annotation.has_extras()}
+        joints = _joints(annotations, self._results)
+        boxes, has_geometry = _boxes(annotations, rings, joints)
+        kept = has_geometry | self._results
+        indices = self._count + np.cumsum(kept) - 1
+        outlined = ragged.lengths(rings.object_bounds) > 0
+
+        self._masks |= {int(indices[i]): mask for i, mask in masks.items() if kept[i]}
+        for i, own in extras.items():
+            if kept[i]:
+                self._add_extras(annotations[i], own, int(indices[i]), outlined[i], i in masks)
+                self._add_attributes(annotations[i], int(indices[i]), boxes[i], outlined[i] or i in masks)
         chunk = {
             "rows": rows,
             "labels": _look_up(annotations, "category_id", self._labels),
             "areas": np.array([annotation.area for annotation in annotations], np.float64),
+            "scores": np.array([as_score(annotation.score, self._left_out) for annotation in annotations], np.float64),
             "boxes": boxes,
             "joints": joints,
         }
-        if not placed.all():
-            self._left_out["annotations without a box, polygon or joint"] += int((~placed).sum())
-            chunk, rings = {name: column[placed] for name, column in chunk.items()}, rings.take(np.flatnonzero(placed))
+        if not kept.all():
+            self._left_out["annotations without a box, polygon or joint"] += int((~kept).sum())
+            chunk = {name: column[kept] for name, column in chunk.items()}
+            rings = rings.take(np.flatnonzero(kept))
         self._chunks.append({**chunk, "rings": rings})
-        self._count += int(placed.sum())
+        self._count += int(kept.sum())
 
-    def _add_rest(self, annotation: Annotation, row: int, box: Floats, outlined: bool, masked: bool) -> None:
-        """Holes, further geometry and attributes. A rotation changes `box`."""
-        keys, stated = ("holes", "points", "polylines", "rotated_boxes"), annotation.stated()
-        holes, point, line, turned = (annotation.further(key, self._left_out) or [] for key in keys)
-        if any(len(hole) % 2 for hole in holes) or len(line) == 1:
-            raise annotation.fault("a hole needs x, y pairs, and a polyline two vertices or more")
+    def _extras(self, annotation: Annotation) -> _Extras:
+        """An annotation without a bbox gets the box round them."""
+        holes = annotation.further("holes", self._left_out) or []
+        point = annotation.further("points", self._left_out) or ()
+        line = list(chain.from_iterable(annotation.further("polylines", self._left_out) or ()))
+        rotated_box = annotation.further("rotated_boxes", self._left_out) or ()
+        if any(len(hole) % 2 for hole in holes) or len(line) == 2:
+            raise annotation.error("a hole needs x, y pairs, and a polyline two vertices or more")
+        if not annotation.bbox and (point or line or rotated_box):
+            left, top, right, bottom = box_round(rotated_corners(rotated_box) if rotated_box else line or point)
+            annotation.bbox = left, top, right - left, bottom - top
+        return _Extras(holes, point, line, rotated_box)
+
+    def _add_extras(self, annotation: Annotation, extras: _Extras, index: int, outlined: bool, masked: bool) -> None:
         if outlined:
-            self._holes.add(row, holes)
+            self._holes.add(index, extras.holes)
         else:
-            self._left_out["holes without an outline"] += len(holes)
-        if line:
-            self._lines.add(row, [[value for xy in line for value in xy]])
-        if point:
-            self._points.append(point)
+            self._left_out["holes without an outline"] += len(extras.holes)
+        if extras.line:
+            self._lines.add(index, [extras.line])
+        if extras.point:
+            self._points[index] = extras.point
+        if extras.rotated_box:
+            self._rotated_boxes[index] = extras.rotated_box
+        if isinstance(annotation.text, str | int):
+            self._texts[index] = str(annotation.text)
+        else:
+            count_unread(self._left_out, {"text": annotation.text})
         if not masked:
-            count_stated(self._left_out, {"polygons": annotation.polygons})
-        if turned:
-            self._turned[row] = turned
-        # CVAT writes the rectangle before it is turned, and the degrees about its centre beside it.
-        if degrees := stated.pop("rotation", None):
-            try:
-                angle = math.radians(number(degrees, "its rotation"))
-            except ValueError:
-                angle = None
-            if angle is None or outlined or masked:
-                count_stated(self._left_out, {"rotation": degrees})
-            elif angle:
-                self._turned[row] = upright(box.tolist(), angle)
-                box[:] = box_round(corners_of(box.tolist(), angle))
-        self.attributes.add(row, stated)
+            count_unread(self._left_out, {"polygons": annotation.polygons})
+
+    def _add_attributes(self, annotation: Annotation, index: int, box: Floats, has_segmentation: bool) -> None:
+        """CVAT writes a rectangle before it is turned, and the degrees about its centre. That changes `box`."""
+        attributes = annotation.all_attributes()
+        degrees = attributes.pop("rotation", None)
+        self.attributes.add(index, attributes)
+        try:
+            angle = math.radians(number(degrees or 0, "its rotation"))
+        except ValueError:
+            angle = None
+        if angle is None or has_segmentation:
+            count_unread(self._left_out, {"rotation": degrees})
+        elif angle:
+            self._rotated_boxes[index] = upright(box.tolist(), angle)
+            box[:] = box_round(corners_of(box.tolist(), angle))
 
     def _rings(
-        self, annotations: list[Annotation], rows: Ints, sizes: list[tuple[float, float]]
+        self, annotations: list[Annotation], rows: Ints, sizes: Sequence[_rle.Size]
     ) -> tuple[Rings, dict[int, bytes]]:
-        """With the run-length masks, by their annotation's place."""
+        """The outlines, and the run-length masks by their annotation's index."""
         packed: list[bytes] = []  # a ring at a time, while its floats are still in the cache
-        counts: list[int] = []
+        ring_counts: list[int] = []
         masks = {}
-        for annotation in annotations:
+        for index, annotation in enumerate(annotations):
             try:
-                rings: Any = _outline(annotation.segmentation) or []
+                rings: Any = _decode_segmentation(annotation.segmentation) or []
             except msgspec.ValidationError as error:
-                raise annotation.fault(f"its segmentation is not lists of x, y numbers: {error}") from None
+                raise annotation.error(f"its segmentation is not lists of x, y numbers: {error}") from None
             if isinstance(rings, dict):
-                masks[len(counts)] = mask = bytes(annotation.segmentation)
-                rings = self._unmasked(annotation, mask, sizes[rows[len(counts)]])
+                masks[index] = bytes(annotation.segmentation)
+                rings = self._outlines_of_mask(annotation, masks[index], sizes[rows[index]])
             elif rings and isinstance(rings[0], float):
                 rings = [rings]  # written without the outer list
             try:
                 for ring in rings:
                     packed.append(_packer(len(ring))(*ring))
             except (TypeError, struct.error):
-                raise annotation.fault("its segmentation mixes numbers and lists. Write one list a ring") from None
-            counts.append(len(rings))
-        lengths, values = np.fromiter(map(len, packed), np.int64) // 8, np.frombuffer(b"".join(packed))
-        if (lengths % 2).any() or not np.isfinite(values).all():
-            sound = [len(ring) % 2 == 0 and np.isfinite(ring).all() for ring in map(np.frombuffer, packed)]
-            culprit = annotations[ragged.owners(ragged.offsets(counts))[sound.index(False)]]
-            raise culprit.fault("a ring is not pairs of finite x, y numbers")
-        return open_rings(values, lengths // 2, counts, self._left_out), masks
+                raise annotation.error("its segmentation mixes numbers and lists. Write one list a ring") from None
+            ring_counts.append(len(rings))
 
-    def _unmasked(self, annotation: Annotation, mask: bytes, size: tuple[float, float]) -> list[list[float]]:
-        """The outlines of a run-length mask, if they are wanted. The annotation gets its holes, and a box."""
-        if exact := annotation.further("polygons", self._left_out):
-            return list(exact)
+        values = np.frombuffer(b"".join(packed))
+        lengths = np.fromiter(map(len, packed), np.int64) // values.itemsize
+        if (lengths % 2).any() or not np.isfinite(values).all():
+            valid = [len(ring) % 2 == 0 and np.isfinite(ring).all() for ring in map(np.frombuffer, packed)]
+            culprit = annotations[ragged.owners(ragged.offsets(ring_counts))[valid.index(False)]]
+            raise culprit.error("a ring is not pairs of finite x, y numbers")
+        return open_rings(values, lengths // 2, ring_counts, self._left_out), masks
+
+    def _outlines_of_mask(self, annotation: Annotation, mask: bytes, size: _rle.Size) -> list[list[float]]:
+        """None unless they are wanted. The annotation gets their holes, and a box if it has none."""
+        exact_outlines = annotation.further("polygons", self._left_out)
         try:
-            if not annotation.bbox and any(box := _masks.box_of(mask)):
-                annotation.bbox = box
+            if self._results:
+                _rle.checked(mask, size)
+            if exact_outlines:
+                return list(exact_outlines)
+            if not annotation.bbox:
+                pixels, x, y = _rle.patch_of(mask)
+                annotation.bbox = (x, y, pixels.shape[1], pixels.shape[0]) if pixels.size else None
             if self._trace:
                 outlines, annotation.holes = _masks.flat_rings(_masks.decoded(mask, size))
                 return outlines
         except ValueError as error:
-            raise annotation.fault(str(error).rstrip(".")) from None
+            raise annotation.error(str(error).rstrip(".")) from None
         self._left_out["run-length masks, whose boxes are kept"] += 1
         return []
-
-    def finish(self) -> tuple[dict[str, Any], Further]:
-        """The columns, with each object's `rows` and `areas` among them."""
-        chunks, self._chunks = self._chunks, []
-        count = max(chunk["joints"].shape[1] for chunk in chunks)
-        for chunk in chunks:
-            chunk["joints"] = np.pad(chunk["joints"], ((0, 0), (0, count - chunk["joints"].shape[1]), (0, 0)))
-        rings = Rings.join([chunk.pop("rings") for chunk in chunks])
-        whole: dict[str, Any] = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        joints = whole.pop("joints")
-        if count:
-            whole["keypoints"], whole["visibility"] = joints[..., :2].copy(), joints[..., 2].astype(np.int64)
-        if len(rings.vertices):
-            whole["polygons"] = rings
-        if self._holes:
-            whole["holes"] = self._holes.rings(self._count, self._left_out)
-        if self._points and len(self._points) == self._count:
-            whole["points"] = np.array(self._points, np.float64)
-        else:
-            self._left_out["values of 'points'"] += len(self._points)
-        if self._lines:
-            whole["polylines"] = self._lines.lines(self._count)
-        if self._turned or self._turned_elsewhere:
-            whole["rotated_boxes"] = rotated_boxes(whole["boxes"], self._turned)
-        return whole, self.attributes.finish(self._count, self._left_out)
 
 
 @lru_cache(maxsize=1024)
@@ -195,55 +273,76 @@ def _packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{count}d").pack
 
 
-def _look_up(annotations: list[Annotation], key: str, table: dict[Any, int]) -> Ints:
+def _look_up(annotations: Sequence[Annotation], key: str, table: dict[Any, int]) -> Ints:
+    """The table's value for each annotation's `key`. Only ids that are not found as written are made plain."""
     found = np.fromiter(map(table.get, map(attrgetter(key), annotations), repeat(-1)), np.int64, len(annotations))
     for i in np.flatnonzero(found < 0).tolist():
         written = getattr(annotations[i], key)
         if plain_id(written) not in table:
-            raise annotations[i].fault(f"the file does not list its {key} {written!r}. Add that, or remove this")
+            raise annotations[i].error(f"the file does not list its {key} {written!r}. Add that, or remove this")
         found[i] = table[plain_id(written)]
     return found
 
 
-def _joints(annotations: list[Annotation]) -> Floats:
-    """(N, K, 3). An object with fewer joints than K has the others missing."""
+def _joints(annotations: list[Annotation], results: bool) -> Floats:
+    """(N, K, 3) as x, y and visibility. An object with fewer joints than K has the others missing."""
     if all(annotation.keypoints is NULL for annotation in annotations):
         return np.zeros((len(annotations), 0, 3))
-    listed = []
-    for annotation in annotations:
-        try:
-            listed.append((annotation.keypoints is not NULL and _numbers(annotation.keypoints)) or [])
-        except msgspec.ValidationError as error:
-            raise annotation.fault(f"its keypoints are not a list of numbers: {error}") from None
-        if len(listed[-1]) % 3:
-            raise annotation.fault("its keypoints are not x, y, visibility triples")
-    joints = np.zeros((len(listed), max(map(len, listed), default=0)))
-    for row, values in zip(joints, listed if joints.size else [], strict=False):
+    poses = [joint_values(annotation) for annotation in annotations]
+    flat = np.zeros((len(poses), max(map(len, poses))))
+    for row, values in zip(flat, poses, strict=True):
         row[: len(values)] = values
-    flags = joints[:, 2::3]
-    sound = np.isfinite(joints).all(axis=1) & ((flags >= 0) & (flags == np.floor(flags))).all(axis=1)
-    if not sound.all():
-        raise annotations[sound.argmin()].fault("its keypoints need finite x and y, and a visibility of 0, 1 or 2")
-    return joints.reshape(len(listed), joints.shape[1] // 3, 3)
+    joints = flat.reshape(len(poses), flat.shape[1] // 3, 3)
+    flags = joints[..., 2]
+    valid = np.isfinite(flat).all(axis=1) & (results | (flags >= 0).all(axis=1))
+    if not valid.all():
+        raise annotations[valid.argmin()].error("its keypoints need finite x and y, and a visibility of 0, 1 or 2")
+
+    # A confidence in the flag's place marks a joint that is there. Some programs write 0 for every predicted joint.
+    confident = (flags != np.floor(flags)).any(axis=1)
+    flags[confident] = 2 * (flags[confident] > 0)
+    if results:
+        flags[flags < 0] = 0
+        unflagged = ~flags.any(axis=1)
+        flags[unflagged] = 2 * joints[unflagged, :, :2].any(axis=2)
+    return joints
+
+
+def joint_values(annotation: Annotation) -> list[float]:
+    """Flat x, y, visibility triples, also where the file has a list for each joint."""
+    try:
+        values: list[Any] = _decode_keypoints(annotation.keypoints) or []
+    except msgspec.ValidationError as error:
+        raise annotation.error(f"its keypoints are not a list of numbers: {error}") from None
+    kinds = set(map(type, values))
+    if kinds == {tuple}:
+        return list(chain.from_iterable(values))
+    if tuple in kinds or len(values) % 3:
+        raise annotation.error("its keypoints are not x, y, visibility triples")
+    return values
 
 
 def _boxes(annotations: list[Annotation], rings: Rings, joints: Floats) -> tuple[Floats, Bools]:
-    """Corners, from the polygon or the joints where there is no bbox, and which objects have any of them."""
+    """Corners, from the polygon or the joints where there is no bbox, and which objects have any of the three."""
     written = [annotation.bbox or () for annotation in annotations]
     lengths = np.fromiter(map(len, written), np.int64, len(written))
-    if (odd := (stated := lengths > 0) & (lengths != 4)).any():
-        raise annotations[odd.argmax()].fault(f"its bbox has {lengths[odd][0]} numbers, not x, y, width, height")
+    has_box = lengths > 0
+    malformed = has_box & (lengths != 4)
+    if malformed.any():
+        culprit = annotations[malformed.argmax()]
+        raise culprit.error(f"its bbox has {lengths[malformed][0]} numbers, not x, y, width, height")
     boxes = np.zeros((len(written), 4))
-    boxes[stated] = np.fromiter(chain.from_iterable(written), np.float64, lengths.sum()).reshape(-1, 4)
-    sound = np.isfinite(boxes).all(axis=1)
-    if not sound.all():
-        culprit = annotations[sound.argmin()]
-        raise culprit.fault(f"its bbox {culprit.bbox} needs finite numbers")
+    boxes[has_box] = np.fromiter(chain.from_iterable(written), np.float64, lengths.sum()).reshape(-1, 4)
+    finite = np.isfinite(boxes).all(axis=1)
+    if not finite.all():
+        culprit = annotations[finite.argmin()]
+        raise culprit.error(f"its bbox {culprit.bbox} needs finite numbers")
     boxes[:, 2:] += boxes[:, :2]
     # A box that was dragged past its own corner has a negative side.
     boxes = np.hstack([np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])])
-    if stated.all():
-        return boxes, stated
-    outlined, flags = np.diff(rings.object_bounds) > 0, joints[..., 2].astype(np.int64)
+    if has_box.all():
+        return boxes, has_box
+    outlined = ragged.lengths(rings.object_bounds) > 0
+    flags = joints[..., 2].astype(np.int64)
     derived = np.where(outlined[:, None], rings.boxes(), Keypoints.wrap(joints[..., :2], flags).extents())
-    return np.where(stated[:, None], boxes, derived), stated | outlined | flags.any(axis=1)
+    return np.where(has_box[:, None], boxes, derived), has_box | outlined | flags.any(axis=1)

@@ -1,73 +1,95 @@
 """Gathering objects one at a time, for the formats that have a file or a row an image."""
 
+import math
 from array import array
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from ..columns._annotations import Annotations, Id
-from ..columns._skeleton import Skeleton
-from ._attributes import Attributes
+from ..columns import Annotations, Id, Skeleton
+from ._attributes import Attributes, as_score, score_column
 from ._shapes import Chains, Flat, box_round, fitted, rotated_boxes
 
 
+class Instance(msgspec.Struct, gc=False):
+    """One object, in pixels. Its box goes round `points`."""
+
+    label: Any
+    points: Flat
+    rings: Sequence[Flat] = ()
+    holes: Sequence[Flat] = ()
+    line: Flat = ()
+    rotated_box: Flat = ()
+    corners: Flat = ()  # in place of `rotated_box`: the points that it goes round
+    joints: Sequence[float] = ()  # x, y, visibility, x, y, ...
+    mask: bytes = b""  # COCO's run lengths, as JSON
+    area: float = math.nan
+    score: Any = None
+    text: str | None = None
+    attributes: Mapping[str, Any] = {}
+
+
 class Collector:
-    """Call `image`, then `add` for each of its objects."""
+    """Call `add_image` for each image, and then `finish`."""
 
     def __init__(self) -> None:
         self.left_out: Counter[str] = Counter()
         self.labels: list[Any] = []
         self.attributes = Attributes()
-        self.sources: list[Path] = []
-        self._files: list[Path] = []
+        self.source_files: list[Path] = []
+        self._id_files: list[Path] = []
         self._paths: list[str] = []
         self._sizes: list[tuple[float, float]] = []
-        self._rows: list[int] = []
-        self._boxes, self._joints = array("d"), array("d")
-        self._rings, self._holes, self._lines, self._corners = Chains(), Chains(), Chains(), Chains()
-        self._turned: dict[int, Flat] = {}
+        self._offsets = [0]
+        self._boxes = array("d")
+        self._joints = array("d")
+        self._areas = array("d")
+        self._scores = array("d")
+        self._rings = Chains()
+        self._holes = Chains()
+        self._lines = Chains()
+        self._corners = Chains()
+        # These are kept by the object's index.
+        self._rotated_boxes: dict[int, Flat] = {}
         self._masks: dict[int, bytes] = {}
+        self._texts: dict[int, str] = {}
 
-    def image(self, named_after: Path, path: str, size: tuple[float, float]) -> None:
-        self._files.append(named_after)
+    def add_image(self, id_file: Path, path: str, size: tuple[float, float], instances: Sequence[Instance]) -> None:
+        """The image's id comes from the name of `id_file`. An object that is there twice is added once."""
+        distinct = {repr(instance): instance for instance in instances} if _may_repeat(instances) else None
+        if distinct is not None:
+            self.left_out["objects that are listed twice"] += len(instances) - len(distinct)
+        for instance in instances if distinct is None else distinct.values():
+            self._add(instance)
+        self._id_files.append(id_file)
         self._paths.append(path)
         self._sizes.append(size)
-        self._rows.append(len(self.labels))
+        self._offsets.append(len(self.labels))
 
-    def add(
-        self,
-        label: Any,
-        box: Flat,
-        rings: Sequence[Flat] = (),
-        joints: Sequence[float] = (),
-        *,
-        holes: Sequence[Flat] = (),
-        line: Flat = (),
-        turned: Flat | None = None,
-        corners: Flat = (),
-        mask: bytes = b"",
-        attributes: Mapping[str, Any] | None = None,
-    ) -> None:
-        """`box` is points that it goes round, and `joints` flat x, y, visibility.
-
-        A rotated box is given as `turned`, or as the `corners` that it goes round.
-        """
-        row = len(self.labels)
-        self.labels.append(label)
-        self._boxes.extend(box_round(box))
-        self._joints.extend(joints)
-        self._rings.add(row, rings)
-        self._holes.add(row, holes)
-        self._lines.add(row, [line] if line else [])
-        self._corners.add(row, [corners] if corners else [])
-        self.attributes.add(row, attributes or {})
-        if turned is not None:
-            self._turned[row] = turned
-        if mask:
-            self._masks[row] = mask
+    def _add(self, instance: Instance) -> None:
+        index = len(self.labels)
+        self.labels.append(instance.label)
+        self._boxes.extend(box_round(instance.points))
+        self._joints.extend(instance.joints)
+        self._areas.append(instance.area)
+        self._scores.append(as_score(instance.score, self.left_out))
+        self._rings.add(index, instance.rings)
+        self._holes.add(index, instance.holes)
+        self.attributes.add(index, instance.attributes)
+        if instance.line:
+            self._lines.add(index, [instance.line])
+        if instance.corners:
+            self._corners.add(index, [instance.corners])
+        if instance.rotated_box:
+            self._rotated_boxes[index] = instance.rotated_box
+        if instance.mask:
+            self._masks[index] = instance.mask
+        if instance.text is not None:
+            self._texts[index] = instance.text
 
     def finish(
         self,
@@ -77,46 +99,66 @@ class Collector:
         also: Collection[str] = (),
         as_points: bool = False,
     ) -> Annotations:
-        """`classes` names each label that `add` was given, in the order of the final labels.
+        """Make the dataset.
 
-        `also` names columns that the other splits have, and that this one gets even if no object fills them.
+        Args:
+            classes: The name of each instance's `label`, in the order of the final labels.
+            skeleton: The joints that every instance has.
+            also: Columns that other splits have, and that this one gets even if no object fills them.
+            as_points: The objects are points, and have no boxes.
         """
-        numbers, count = {label: i for i, label in enumerate(classes)}, len(self.labels)
+        count = len(self.labels)
+        label_numbers = {label: i for i, label in enumerate(classes)}
+        columns = self._geometry(count, also, as_points)
+        columns["labels"] = np.array([label_numbers[label] for label in self.labels], np.int64)
+        if skeleton:
+            joints = np.array(self._joints).reshape(count, len(skeleton.names), 3)
+            columns["keypoints"] = joints[..., :2].copy()
+            columns["visibility"] = joints[..., 2].astype(np.int64)
+        if self._texts:
+            columns["texts"] = [self._texts.get(index, "") for index in range(count)]
+        columns |= score_column(np.array(self._scores), self.left_out)
+        attributes = self.attributes.finish(count, self.left_out)
+        areas = np.array(self._areas)
+        return Annotations(
+            columns=columns | attributes.columns,
+            rows=np.array(self._offsets, np.int64),
+            sizes=np.array(self._sizes, np.float64).reshape(-1, 2),
+            paths=self._paths,
+            image_ids=ids_from_names(self._id_files),
+            class_names=list(classes.values()),
+            category_ids=[label if isinstance(label, int) else i for i, label in enumerate(classes)],
+            skeleton=skeleton,
+            left_out=self.left_out,
+            areas=None if np.isnan(areas).all() else areas,
+            difficult=attributes.difficult,
+            masks=[self._masks.get(index, b"") for index in range(count)] if self._masks else None,
+            sources=self.source_files,
+            value_names=attributes.value_names,
+        )
+
+    def _geometry(self, count: int, also: Collection[str], as_points: bool) -> dict[str, Any]:
         boxes = np.array(self._boxes).reshape(-1, 4)
         columns: dict[str, Any] = {"points": boxes[:, :2].copy()} if as_points else {"boxes": boxes}
-        columns["labels"] = np.array([numbers[label] for label in self.labels], np.int64)
         if self._rings or "polygons" in also:
             columns["polygons"] = self._rings.rings(count, self.left_out)
         if self._holes:
             columns["holes"] = self._holes.rings(count, self.left_out)
         if self._corners:
-            self._turned |= fitted(self._corners.lines(count))
-        if self._turned or "rotated_boxes" in also:
-            columns["rotated_boxes"] = rotated_boxes(boxes, self._turned)
+            self._rotated_boxes |= fitted(self._corners.lines(count))
+        if self._rotated_boxes or "rotated_boxes" in also:
+            columns["rotated_boxes"] = rotated_boxes(boxes, self._rotated_boxes)
         if self._lines or "polylines" in also:
             columns["polylines"] = self._lines.lines(count)
-        if skeleton:
-            joints = np.array(self._joints).reshape(count, len(skeleton.names), 3)
-            columns["keypoints"], columns["visibility"] = joints[..., :2].copy(), joints[..., 2].astype(np.int64)
-        further = self.attributes.finish(count, self.left_out)
-        return Annotations(
-            columns=columns | further.columns,
-            rows=np.array([*self._rows, count], np.int64),
-            sizes=np.array(self._sizes, np.float64).reshape(-1, 2),
-            paths=self._paths,
-            image_ids=_ids(self._files),
-            class_names=list(classes.values()),
-            category_ids=[label if isinstance(label, int) else i for i, label in enumerate(classes)],
-            skeleton=skeleton,
-            left_out=self.left_out,
-            difficult=further.difficult,
-            masks=[self._masks.get(row, b"") for row in range(count)] if self._masks else None,
-            sources=self.sources,
-            value_names=further.value_names,
-        )
+        return columns
 
 
-def _ids(files: list[Path]) -> list[Id]:
+def _may_repeat(instances: Sequence[Instance]) -> bool:
+    """A quick test that spares most images the comparison of whole objects."""
+    return len({tuple(instance.points[:4]) for instance in instances}) < len(instances)
+
+
+def ids_from_names(files: list[Path]) -> list[Id]:
     """File stems, as numbers if all are, and with as many folders as it takes to tell them apart."""
     if all(file.stem.isdecimal() for file in files):
         numbers: list[Id] = [int(file.stem) for file in files]

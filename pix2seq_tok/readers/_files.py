@@ -3,35 +3,23 @@
 import mmap
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
 import yaml
+from defusedxml import DefusedXmlException, ElementTree
 
+from .._base.errors import naming as naming
 from .._base.files import PathLike
 from .._base.names import folded
+from .._base.outputs import is_own_output
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
 
 _HIDDEN = (".", "__MACOSX")  # what editors and archivers leave
-_OUR_PNG_CHUNK = b"tEXtSoftware\0pix2seq-tok"
 _FAR = 2**20  # bytes; a key this far into a file is taken for the outer object's, as checking would be slow
-
-
-@contextmanager
-def naming(place: Path | str) -> Iterator[None]:
-    """Put the file or line in front of any complaint about it."""
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{place}: it is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
-    except RecursionError:
-        raise ValueError(f"{place}: its brackets are nested too deeply. Remove that part.") from None
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
 
 
 def text_of(path: Path) -> str:
@@ -96,6 +84,12 @@ def find_images(folder: PathLike) -> list[Path]:
     return files_below(Path(folder), images=True)
 
 
+def images_in(folder: Path) -> list[Path]:
+    """The user's images in the folder itself."""
+    paths = [folder / entry.name for entry in entries(folder) if is_image(entry.name) and entry.is_file()]
+    return [path for path in paths if not is_own_output(path)]
+
+
 def files_below(folder: Path, *, images: bool, _above: tuple[Path, ...] = ()) -> list[Path]:
     """The user's images at any depth, or all the other files."""
     found = []
@@ -104,23 +98,11 @@ def files_below(folder: Path, *, images: bool, _above: tuple[Path, ...] = ()) ->
         path = folder / entry.name
         if entry.is_dir():
             links_back_up = entry.is_symlink() and any(parent.is_relative_to(path.resolve()) for parent in above)
-            if not links_back_up and not _is_run(path):
+            if not links_back_up and not is_own_output(path):
                 found += files_below(path, images=images, _above=above)
-        elif is_image(entry.name) == images and entry.is_file() and not _is_our_picture(path):
+        elif is_image(entry.name) == images and entry.is_file() and not is_own_output(path):
             found.append(path)
     return found
-
-
-def _is_run(folder: Path) -> bool:
-    """run.json alone could be the LabelMe file of run.jpg."""
-    return all(os.path.isfile(folder / name) for name in ("run.json", "tokenizer.json"))  # noqa: PTH113 - never raises
-
-
-def _is_our_picture(file: Path) -> bool:
-    if file.suffix.lower() != ".png" or not os.access(file, os.R_OK):
-        return False
-    with file.open("rb") as opened:
-        return _OUR_PNG_CHUNK in opened.read(256)
 
 
 def nearest(files: list[Path]) -> list[Path]:
@@ -155,3 +137,14 @@ def parse_yaml(file: Path) -> Any:
         return yaml.load(text_of(file), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def parse_xml(file: Path) -> Element:
+    try:
+        # From bytes, so that the parser follows the file's own declaration of its encoding.
+        root: Element = ElementTree.fromstring(file.read_bytes().lstrip())
+    except DefusedXmlException:
+        raise ValueError("it declares an XML entity, and those are never resolved. Write the text out.") from None
+    except (ParseError, LookupError) as error:
+        raise ValueError(f"it is not well-formed XML: {error}.") from None
+    return root

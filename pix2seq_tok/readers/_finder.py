@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .._base.errors import naming
 from .._base.names import folded
-from ._files import IMAGE_SUFFIXES, child, entries, is_image, naming, parts_of
+from ._files import IMAGE_SUFFIXES, child, entries, is_image, parts_of
 from ._source import Source
 
 _ROLES = ("annotations", "labels", "images", "jpegimages")
@@ -21,9 +22,9 @@ class Wanted(NamedTuple):
     stem: str = ""  # last, an image of this name with any extension
 
     @classmethod
-    def at(cls, written: str) -> "Wanted":
+    def at(cls, written: str, other_name: str = "") -> "Wanted":
         folder, _, name = written.strip().replace("\\", "/").rpartition("/")
-        return cls(folder, (name,))
+        return cls(folder, (name, other_name) if other_name else (name,))
 
 
 class _Listing(NamedTuple):

@@ -1,7 +1,8 @@
 """GeoJSON, with the GeoTIFFs or other images that it describes."""
 
+import json
+import math
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,19 +10,18 @@ import numpy as np
 import shapely
 
 from .._base import rasters
+from .._base.errors import naming
 from .._base.images import read_size
 from .._base.names import folded
-from ..columns._annotations import Annotations
-from ..columns._objects import Objects
-from ..columns._plain import Categories
-from ..columns._polygons import Polygons
-from ..geo._frame import Frame
-from ._collector import _ids
-from ._files import child, entries, files_below, is_image, is_json_with, listed, naming, text_of
+from ..columns import Annotations, Categories, Objects, Polygons
+from ..geo import Frame
+from ._collector import ids_from_names
+from ._files import child, files_below, images_in, is_image, is_json_with, listed, parts_of, text_of
 from ._geojson_file import Feature, Layer, parse_geojson
 from ._source import Source
 
-_ON_THE_EDGE = 0.01  # pixels: the way to degrees and back leaves a vertex on the border a little outside
+_EDGE_TOLERANCE = 0.01  # pixels: the way to degrees and back leaves a vertex on the border a little outside
+_POINT_KINDS = ("keypoints", "points")
 
 
 class _Scene(NamedTuple):
@@ -32,221 +32,244 @@ class _Scene(NamedTuple):
 
 def recognises(file: Path) -> bool:
     if file.suffix.lower() in rasters.SUFFIXES:
-        return _beside(file).is_file()
+        return _geojson_of(file).is_file()
     return file.suffix.lower() == ".geojson" or is_json_with(file, b"features")
-
-
-def _beside(file: Path) -> Path:
-    return child(file.parent, f"{file.stem}.geojson") if is_image(file.name) else file
 
 
 def read(source: Source) -> Annotations:
     layers = {}
-    for file in map(_beside, source.every_file):
+    for file in map(_geojson_of, source.every_file):
         with naming(file):
-            layers[file] = parse_geojson(text_of(file))
-    chosen = {_beside(file): layers[_beside(file)] for file in source.files}
+            layers[file] = parse_geojson(text_of(file), source.class_property)
+    chosen = {_geojson_of(file): layers[_geojson_of(file)] for file in source.files}
     scenes = _scenes(chosen, source)
-    used = dict.fromkeys(scene.file for scene in scenes)
-    # Other splits have a say in the classes, and a predicted map that lies in the folder has none.
-    classes = _classes([
-        layer
-        for file, layer in layers.items()
-        if file in used or (file not in chosen and any(feature.score is None for feature in layer.features))
-    ])  # fmt: skip
-    kinds = {feature.dimension for scene in scenes for feature in scene.features}
-    scored = all(feature.score is not None for scene in scenes for feature in scene.features) and bool(kinds)
-    objects, placed = [], set()
+    used_files = dict.fromkeys(scene.file for scene in scenes)
+    # Other splits have a say in the classes, and a model's map that lies in the folder has none.
+    other_labels = {file for file in layers.keys() - chosen.keys() if not _is_scored(layers[file].features)}
+    class_names = _class_names([layer for file, layer in layers.items() if file in used_files or file in other_labels])
+
+    every_feature = [feature for scene in scenes for feature in scene.features]
+    kinds = _kinds(every_feature)
+    scored = bool(every_feature) and _is_scored(every_feature)
+    if not scored:
+        source.left_out["values of 'score'"] += sum(not math.isnan(feature.score) for feature in every_feature)
+    joint_count = max((len(feature.visibility) for feature in every_feature), default=0)
+
+    objects = []
+    placed = set()
     for file, image, features in scenes:
-        # A point cannot be left blank, as a polygon or a line can, so points are read only where they are alone.
-        features = [feature for feature in features if feature.dimension or kinds == {0}]
+        features = [feature for feature in features if feature.kind in kinds]
         with naming(file):
-            found, seen = _objects(features, layers[file], image, kinds or {2}, classes, scored)
+            shapes = _in_pixels(np.array([feature.shape for feature in features], object), layers[file], image)
+            columns = _geometry(features, shapes, kinds, joint_count)
+            columns["labels"] = [class_names[feature.name] for feature in features]
+            columns["scores"] = [feature.score for feature in features] if scored else None
+            found, indices = _cut_to_image(columns, image)
         objects.append(found)
-        placed |= {id(features[i]) for i in seen}
-    for file in used:
+        placed |= {id(features[index]) for index in indices}
+    for file in used_files:
         source.left_out.update(layers[file].left_out)
         source.left_out.update(
-            "features outside the images" if feature.dimension or kinds == {0} else "points among lines or polygons"
+            "features outside the images" if feature.kind in kinds else "points among lines or polygons"
             for feature in layers[file].features
             if id(feature) not in placed
         )
 
-    if not scored:
-        source.left_out["values of 'score'"] += sum(f.score is not None for scene in scenes for f in scene.features)
-
     images = [scene.image for scene in scenes]
-    result = Annotations.from_objects(objects, images=images, class_names=classes or ["object"])
-    result.image_ids, result._sources = _ids(images), list(layers)
+    result = Annotations.from_objects(objects, images=images, class_names=list(class_names) or ["object"])
+    result.image_ids = ids_from_names(images)
+    result.source_files = list(layers)
     return result
 
 
-def _classes(layers: list[Layer]) -> list[str]:
-    stated = list(dict.fromkeys(name for layer in layers for name in layer.classes))
-    others = {feature.name for layer in layers for feature in layer.features} - {*stated}
-    return stated + sorted(others, key=lambda name: (0, int(name)) if name.isdecimal() else (1, name))
+def _geojson_of(file: Path) -> Path:
+    """A GeoTIFF stands for the GeoJSON file beside it."""
+    return child(file.parent, f"{file.stem}.geojson") if is_image(file.name) else file
+
+
+def _is_scored(features: list[Feature]) -> bool:
+    return not any(math.isnan(feature.score) for feature in features)
+
+
+def _kinds(features: list[Feature]) -> set[str]:
+    """The columns to read. A point cannot be left blank, as a polygon or a line can, so points must be alone."""
+    kinds = {feature.kind for feature in features}
+    return kinds - set(_POINT_KINDS) or {next((kind for kind in _POINT_KINDS if kind in kinds), "polygons")}
+
+
+def _class_names(layers: list[Layer]) -> dict[str, int]:
+    """Each name's label: first those that the files list, then numbers by their value, then the others."""
+    declared = list(dict.fromkeys(name for layer in layers for name in layer.classes))
+    others = {feature.name for layer in layers for feature in layer.features} - set(declared)
+    names = declared + sorted(others, key=lambda name: (0, int(name)) if name.isdecimal() else (1, name))
+    return {name: label for label, name in enumerate(names)}
 
 
 def _scenes(layers: dict[Path, Layer], source: Source) -> list[_Scene]:
     """A file goes with the image of its name; else with the images that its features name, or that they lie on."""
-    below = files_below(source.images, images=True) if source.images else None
-    nearby: dict[Path, _Images] = {}
-    namesakes, others = {}, []
+    given_images = files_below(source.images, images=True) if source.images else None
+    candidates: dict[Path, _Candidates] = {}  # by folder
+    scenes = []
+    of_other_files = []
     for file, layer in layers.items():
-        if (folder := source.images or file.parent) not in nearby:
-            nearby[folder] = _Images(_near(folder) if below is None else below)
-        given = [path for path in source.files if path != file and _beside(path) == file] if len(layers) == 1 else []
-        if image := next(iter(given), None) or nearby[folder].named_like(file):
-            namesakes[file] = _Scene(file, image, layer.features)
+        folder = source.images or file.parent
+        if folder not in candidates:
+            candidates[folder] = _Candidates(_images_near(folder) if given_images is None else given_images)
+        was_passed = is_image(source.given.name) and source.given.is_file()
+        image = source.given if was_passed else candidates[folder].named_like(file)
+        if image:
+            scenes.append(_Scene(file, image, layer.features))
         else:
             with naming(file):
-                others.append(nearby[folder].under(file, layer))
+                of_other_files.append(candidates[folder].scenes_of(file, layer))
 
-    scenes, taken = list(namesakes.values()), {scene.image for scene in namesakes.values()}
-    for found in others:
-        scenes += (free := [scene for scene in found if scene.image not in taken])
+    taken = {scene.image for scene in scenes}
+    for own in of_other_files:
+        free = [scene for scene in own if scene.image not in taken]
+        scenes += free
         source.left_out["GeoJSON files without an image of their own"] += not free
     if not scenes:
         raise ValueError(
             f"{listed(list(layers), source.root)}: found no image of that name, and no GeoTIFF that the features lie "
             "on. Pass images=FOLDER. If the image is there, check both files' reference systems."
         )
-    for image, count in Counter(scene.image for scene in scenes).most_common(1):
-        if count > 1:
-            files = listed([scene.file for scene in scenes if scene.image == image], source.root)
-            raise ValueError(f"{files} all describe {image.name}. Pass one of them, or join them into one file.")
-    used = {scene.image for scene in scenes}
+    [(image, count)] = Counter(scene.image for scene in scenes).most_common(1)
+    if count > 1:
+        files = listed([scene.file for scene in scenes if scene.image == image], source.root)
+        raise ValueError(f"{files} all describe {image.name}. Pass one of them, or join them into one file.")
     if len(source.every_file) > 1 and source.split is None:
-        unused = {image for images in nearby.values() for image in images.paths} - used
-        source.left_out["images without GeoJSON"] += len(unused)
+        every_image = {image for own in candidates.values() for image in own.paths}
+        source.left_out["images without GeoJSON"] += len(every_image - {scene.image for scene in scenes})
     return scenes
 
 
-def _near(folder: Path) -> list[Path]:
+def _images_near(folder: Path) -> list[Path]:
     """The images beside a file, or else in the usual folders."""
     parts = folder.parts
-    twins = [Path(*parts[:i], "images", *parts[i + 1 :]) for i in (len(parts) - 1, len(parts) - 2) if i > 0]
-    for place in (folder, child(folder, "images"), *twins):
-        if found := [Path(entry) for entry in entries(place) if is_image(entry.name) and entry.is_file()]:
-            return found
-    return []
+    mirrors = [Path(*parts[:i], "images", *parts[i + 1 :]) for i in (len(parts) - 1, len(parts) - 2) if i > 0]
+    return next(filter(None, map(images_in, (folder, child(folder, "images"), *mirrors))), [])
 
 
-class _Images:
-    """Those among which a file's are looked for."""
+class _Candidates:
+    """The images among which a file's are looked for."""
 
     def __init__(self, paths: list[Path]) -> None:
         self.paths = paths
         self._by_stem: dict[str, list[Path]] = {}
         for path in paths:
             self._by_stem.setdefault(folded(path.stem), []).append(path)
-        self._footprints: dict[str, Any] = {}
+        self._footprints: dict[str, Any] = {}  # by reference system
 
     def named_like(self, file: Path) -> Path | None:
         found = self._by_stem.get(folded(file.stem), [])
-        for preferred in (
-            lambda path: path.suffix.lower() in rasters.SUFFIXES,
-            lambda path: file.parent.name in path.parts,
-        ):
-            found = list(filter(preferred, found)) or found  # a scene's preview has its name too
+        found = [path for path in found if path.suffix.lower() in rasters.SUFFIXES] or found  # and not its preview
+        found = [path for path in found if file.parent.name in path.parts] or found
         if len(found) > 1:
             raise ValueError(
                 f"{file.name} could describe {found[0]} or {found[1]}. Pass images=FOLDER with one of them."
             )
         return found[0] if found else None
 
-    def under(self, file: Path, layer: Layer) -> list[_Scene]:
-        stated = {name: name and self.named_like(file.with_name(name)) for name in {f.image for f in layer.features}}
-        groups: dict[Path, list[Feature]] = {}
-        if stated and all(stated.values()):
+    def scenes_of(self, file: Path, layer: Layer) -> list[_Scene]:
+        named = {name: self._named(file, name) for name in {feature.image for feature in layer.features}}
+        by_image: dict[Any, list[Feature]] = {}
+        if named and all(named.values()):
             for feature in layer.features:
-                groups.setdefault(Path(stated[feature.image] or ""), []).append(feature)
+                by_image.setdefault(named[feature.image], []).append(feature)
         elif len(self.paths) == 1:
-            groups[self.paths[0]] = layer.features
+            by_image[self.paths[0]] = layer.features
         elif layer.features and not layer.in_pixels:
             if layer.crs not in self._footprints:
-                self._footprints[layer.crs] = shapely.STRtree([_footprint(path, layer.crs) for path in self.paths])
-            tree, shapes = self._footprints[layer.crs], [feature.shape for feature in layer.features]
+                frames = map(Frame.of, self.paths)
+                self._footprints[layer.crs] = shapely.STRtree(
+                    [frame and frame.footprint(layer.crs) for frame in frames]
+                )
+            tree = self._footprints[layer.crs]
+            shapes = [feature.shape for feature in layer.features]
             # A feature that only touches a neighbouring raster does not make that one part of the dataset.
-            claimed = set(tree.query(shapely.centroid(shapes), "intersects")[1].tolist())
-            for feature, image in tree.query(shapes).T.tolist():
-                if image in claimed:
-                    groups.setdefault(self.paths[image], []).append(layer.features[feature])
-        return [_Scene(file, image, features) for image, features in sorted(groups.items())]
+            labelled = set(tree.query(shapely.centroid(shapes), "intersects")[1].tolist())
+            for feature, image in tree.query(shapely.envelope(shapes), "intersects").T.tolist():
+                if image in labelled:
+                    by_image.setdefault(self.paths[image], []).append(layer.features[feature])
+        return [_Scene(file, image, features) for image, features in sorted(by_image.items())]
 
-
-def _footprint(image: Path, crs: str) -> Any:
-    if (frame := Frame.of(image)) is None:
-        return None
-    width, height = read_size(image)
-    outline = shapely.box(0, 0, width, height).segmentize(max(width, height) / 16)
-    return shapely.transform(outline, lambda xy: frame.to_earth(xy, crs))
-
-
-def _objects(
-    features: list[Feature], layer: Layer, image: Path, kinds: set[int], classes: list[str], scored: bool
-) -> tuple[Objects, list[int]]:
-    """The features in the image's pixels, cut to it, and which of them are in it."""
-    width, height = read_size(image)
-    shapes = _in_pixels(np.array([feature.shape for feature in features], object), layer, image)
-    numbers = {name: label for label, name in enumerate(classes)}
-    columns: dict[str, Any] = {"labels": [numbers[feature.name] for feature in features]}
-    if kinds == {0}:
-        columns["points"] = shapely.get_coordinates(shapes)
-    else:
-        columns["boxes"] = shapely.bounds(shapes).reshape(-1, 4)
-    if 1 in kinds:
-        columns["polylines"] = [
-            shapely.get_coordinates(s)[: None if f.dimension == 1 else 0] for s, f in zip(shapes, features, strict=True)
-        ]
-    if 2 in kinds:
-        columns["polygons"] = _polygons(shapes)
-    if scored:
-        columns["scores"] = [feature.score for feature in features]
-    found = Objects(width=width, height=height, feature=Categories(np.arange(len(features))), **columns)
-
-    extents = shapely.bounds(shapes).reshape(-1, 4)
-    inside = (extents[:, :2] >= -_ON_THE_EDGE).all(axis=1) & (
-        extents[:, 2:] <= np.add((width, height), _ON_THE_EDGE)
-    ).all(axis=1)
-    kept = found[inside]
-    kept = kept.replace(**{name: column.clamped(width, height) for name, column in kept.geometry().items()})
-    found = Objects.concat([kept, found[~inside].clipped()])
-    found = found[np.argsort(found.feature, kind="stable")]
-    if features and not len(found):
-        raise ValueError(f"none of its features lies on {image}. Check that they belong together, and their systems.")
-    return found.replace(feature=None), found.feature.tolist()
-
-
-def _polygons(shapes: Any) -> Polygons:
-    """Vertex for vertex, also where a ring crosses itself. There are holes only if the file has some."""
-    rings = [
-        [list(map(shapely.get_coordinates, shapely.get_rings(part))) for part in _parts(shape)] for shape in shapes
-    ]
-    holes = [[hole for _, *own in parts for hole in own] for parts in rings]
-    return Polygons([[own[0] for own in parts] for parts in rings], holes if any(holes) else None)
-
-
-def _parts(shape: Any) -> Iterator[Any]:
-    return (part for part in shapely.get_parts(shape) if part.geom_type == "Polygon")
+    def _named(self, file: Path, written: str | None) -> Path | None:
+        """The image that a feature names, by a path from the file's folder or by its name alone."""
+        parts = parts_of(written or "")
+        if len(parts) > 1 and file.parent.joinpath(*parts).is_file():
+            return file.parent.joinpath(*parts)
+        return self.named_like(file.parent / parts[-1]) if parts else None
 
 
 def _in_pixels(shapes: Any, layer: Layer, image: Path) -> Any:
+    """A shape that the image's projection cannot reach is put just outside the image."""
     if layer.in_pixels or not len(shapes):
         return shapes
     west, south, east, north = shapely.total_bounds(shapes)
     could_be_degrees = max(-west, east) <= 360 and max(-south, north) <= 90
-    if (frame := Frame.of(image)) is None:
-        if layer.states_crs or (could_be_degrees and max(east - west, north - south) < 2 and (east > west or west % 1)):
+    frame = Frame.of(image)
+    if frame is None:
+        is_tiny = max(east - west, north - south) < 2 and (east > west or west % 1)
+        if layer.states_crs or (could_be_degrees and is_tiny):
             raise ValueError(
-                f"its coordinates are places on the earth, and {image.name} has no georeference. Use the GeoTIFF (one "
-                'with only control points needs gdalwarp first). If they are pixels, add "units": "pixels" to the file.'
+                f"its coordinates are places on the earth, and {image.name} has no georeference. Use the GeoTIFF. "
+                'If they are pixels, add "units": "pixels" to the file.'
             )
         return shapes
     if not layer.states_crs and not could_be_degrees:
         raise ValueError(
             f"its coordinates reach ({east:g}, {north:g}), and GeoJSON's are longitude, then latitude. For another "
-            f'system add "crs": {{"type": "name", "properties": {{"name": "{frame.crs}"}}}} to the file, and for '
-            'pixels "units": "pixels".'
+            f'system add "crs": {{"type": "name", "properties": {{"name": {json.dumps(str(frame.crs))}}}}} to the '
+            'file, and for pixels "units": "pixels".'
         )
-    return shapely.transform(shapes, lambda xy: frame.to_pixels(xy, layer.crs))
+    pixels = frame.shapes_to_pixels(shapes, layer.crs)
+    unreachable = shapely.is_missing(pixels)
+    pixels[unreachable] = shapely.transform(shapes[unreachable], lambda xy: xy - (east + 1, north + 1))
+    return pixels
+
+
+def _geometry(features: list[Feature], shapes: Any, kinds: set[str], joint_count: int) -> dict[str, Any]:
+    if kinds == {"points"}:
+        return {"points": shapely.get_coordinates(shapes)}
+    columns: dict[str, Any] = {"boxes": shapely.bounds(shapes).reshape(-1, 4)}
+    if "keypoints" in kinds:
+        flags = np.zeros((len(features), joint_count), np.int64)
+        for row, feature in zip(flags, features, strict=True):
+            row[: len(feature.visibility)] = feature.visibility
+        joints = np.zeros((*flags.shape, 2))
+        joints[flags > 0] = shapely.get_coordinates(shapes)
+        columns |= {"keypoints": joints, "visibility": flags}
+    if "polylines" in kinds:
+        pairs = zip(shapes, features, strict=True)
+        columns["polylines"] = [shapely.get_coordinates(s) if f.kind == "polylines" else [] for s, f in pairs]
+    if "polygons" in kinds:
+        columns["polygons"] = _polygons(shapes)
+    return columns
+
+
+def _polygons(shapes: Any) -> Polygons:
+    """Vertex for vertex, also where a ring crosses itself. There are holes only if the file has some."""
+    outlines = []
+    holes = []
+    for shape in shapes:
+        parts = [part for part in shapely.get_parts(shape) if part.geom_type == "Polygon"]
+        outlines.append([shapely.get_coordinates(part.exterior) for part in parts])
+        holes.append([shapely.get_coordinates(ring) for part in parts for ring in part.interiors])
+    return Polygons(outlines, holes if any(holes) else None)
+
+
+def _cut_to_image(columns: dict[str, Any], image: Path) -> tuple[Objects, list[int]]:
+    """The objects that are in the image, and the index of each one's feature."""
+    width, height = read_size(image)
+    count = len(columns["labels"])
+    objects = Objects(width=width, height=height, feature=Categories(np.arange(count)), **columns)
+    extents: Any = objects.extents()
+    starts_inside = (extents[:, :2] >= -_EDGE_TOLERANCE).all(axis=1)
+    inside = starts_inside & (extents[:, 2:] <= np.add((width, height), _EDGE_TOLERANCE)).all(axis=1)
+    whole = objects[inside]
+    whole = whole.replace(**{name: column.clamped(width, height) for name, column in whole.geometry().items()})
+    objects = Objects.concat([whole, objects[~inside].clipped()])
+    if count and not len(objects):
+        raise ValueError(f"none of its features lies on {image}. Check that they belong together, and their systems.")
+    objects = objects[np.argsort(objects.feature, kind="stable")]
+    return objects.replace(feature=None), objects.feature.tolist()

@@ -1,6 +1,5 @@
 """GeoJSON's text as shapes with a class each."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,22 +8,25 @@ import msgspec
 import numpy as np
 import shapely
 
-from ..columns._annotations import plain_id
-from ..geo._frame import WGS84
-from ._attributes import count_stated
+from ..columns import plain_id
+from ..geo import WGS84
+from ._attributes import as_score, count_unread
 
-CLASS_PROPERTIES = ("class", "class_name", "category", "label")  # the first that a feature has names its class
-_READ = {*CLASS_PROPERTIES, "score", "image"}
+# The first that a feature has names its class. QuPath's is "classification".
+_CLASS_PROPERTIES = ("class", "class_name", "category", "label", "classification")
+_QUPATH_PROPERTIES = ("objecttype", "islocked")  # its coordinates are always pixels
+_READ_PROPERTIES = {*_CLASS_PROPERTIES, *_QUPATH_PROPERTIES, "object_type", "score", "image"}
 
 
 class Feature(NamedTuple):
-    """A point, a line, or one or more polygons."""
+    """A point, a line, one or more polygons, or a pose, whose shape holds the joints that `visibility` marks."""
 
     shape: Any
-    dimension: int
+    kind: str  # the column that holds it
     name: str
-    score: float | None
+    score: float  # NaN for none
     image: str | None
+    visibility: tuple[int, ...] = ()
 
 
 class Layer(NamedTuple):
@@ -51,7 +53,7 @@ class _Document(_Feature):
     classes: Any = None
 
 
-def parse_geojson(text: str) -> Layer:
+def parse_geojson(text: str, class_property: str | None) -> Layer:
     try:
         document = msgspec.json.decode(text, type=_Document | list[_Feature])
     except msgspec.DecodeError as error:
@@ -61,38 +63,64 @@ def parse_geojson(text: str) -> Layer:
     if document.features is None and document.type != "Feature":
         raise ValueError("it has no features. Save it as a FeatureCollection.")
 
+    class_keys = _CLASS_PROPERTIES if class_property is None else (class_property.casefold(),)
     features: list[Feature] = []
     left_out: Counter[str] = Counter()
-    for number, entry in enumerate([document] if document.features is None else document.features):
+    every_key: set[str] = set()
+    for index, entry in enumerate([document] if document.features is None else document.features):
+        written = entry.properties if isinstance(entry.properties, dict) else {}
+        properties = {key.casefold(): value for key, value in written.items() if value not in (None, "")}
+        every_key.update(properties)
         try:
             shapes = list(_shapes(entry.geometry, left_out))
         except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"feature {number} has no sound geometry ({error}). Mend or remove it.") from None
-        given = entry.properties if isinstance(entry.properties, dict) else {}
-        properties = {key.casefold(): value for key, value in given.items() if value not in (None, "")}
-        name = next((properties[key] for key in CLASS_PROPERTIES if key in properties), "object")
-        name = str(plain_id(name) if isinstance(name, float) else name).strip()
-        score, image = properties.get("score"), properties.get("image")
-        score = score if isinstance(score, int | float) else None
-        image = re.split(r"[/\\]", image)[-1] or None if isinstance(image, str) else None
-        features += [Feature(shape, int(shapely.get_dimensions(shape)), name, score, image) for shape in shapes]
-        left_out["features without geometry"] += not shapes
-        count_stated(left_out, {key: value for key, value in properties.items() if key not in _READ})
-    classes = document.classes if isinstance(document.classes, list) else []
+            raise ValueError(f"feature {index} has no sound geometry ({error}). Correct or remove it.") from None
+        features += _features(shapes, properties, class_keys, left_out)
+    if class_property is not None and features and class_keys[0] not in every_key:
+        known = ", ".join(sorted(every_key)) or "none"
+        raise ValueError(f"no feature has the property {class_property!r}. Their properties are: {known}.")
+
+    classes = document.classes if isinstance(document.classes, list) and class_property is None else []
     classes = [name for name in classes if isinstance(name, str)]
-    return Layer(features, classes, _crs(document.crs), bool(document.crs), document.units == "pixels", left_out)
+    is_qupath = not document.crs and not every_key.isdisjoint(_QUPATH_PROPERTIES) and "classification" in every_key
+    in_pixels = document.units == "pixels" or is_qupath
+    return Layer(features, classes, _crs_name(document.crs), bool(document.crs), in_pixels, left_out)
 
 
-def _crs(member: dict[str, Any] | None) -> str:
-    """Files from before RFC 7946 name their system. Only a code is taken, as GDAL would open a path or an address."""
+def _features(
+    shapes: list[Any], properties: dict[str, Any], class_keys: tuple[str, ...], left_out: Counter[str]
+) -> list[Feature]:
+    name = _class_name(next((properties[key] for key in class_keys if key in properties), "object"))
+    score = as_score(properties.get("score"), left_out)
+    image = properties["image"] if isinstance(properties.get("image"), str) else None
+    kinds = [("points", "polylines", "polygons")[shapely.get_dimensions(shape)] for shape in shapes]
+    flags = properties.get("visibility")
+    is_pose = isinstance(flags, list) and all(flag in (0, 1, 2) for flag in flags) and set(kinds) == {"points"}
+    is_pose = is_pose and np.count_nonzero(flags) == len(shapes)
+    read = {*_READ_PROPERTIES, *class_keys, *(["visibility"] if is_pose else [])}
+    count_unread(left_out, {key: value for key, value in properties.items() if key not in read})
+    left_out["features without geometry"] += not shapes
+    if is_pose:
+        return [Feature(shapely.multipoints(shapes), "keypoints", name, score, image, tuple(flags or ()))]
+    return [Feature(shape, kind, name, score, image) for shape, kind in zip(shapes, kinds, strict=True)]
+
+
+def _class_name(value: Any) -> str:
+    """QuPath writes an object with a name, or with several for a derived class such as "Tumor: Positive"."""
+    if isinstance(value, dict):
+        value = value.get("name") or value.get("names") or "object"
+    if isinstance(value, list):
+        return ": ".join(map(str, value))
+    return str(plain_id(value) if isinstance(value, float) else value).strip()
+
+
+def _crs_name(member: dict[str, Any] | None) -> str:
+    """Files from before RFC 7946 name their system. What the name means is left to rasterio."""
     if not member:
         return WGS84
-    stated = member.get("properties")
-    name = str(stated.get("name", f"EPSG:{stated.get('code')}")) if isinstance(stated, dict) else ""
-    if re.search(r"CRS:?84$", name, re.IGNORECASE):
-        return WGS84
-    if code := re.search(r"(EPSG|ESRI)[:/](?:[\d.]*[:/])?(\d+)$", name, re.IGNORECASE):
-        return f"{code[1].upper()}:{code[2]}"
+    properties = member.get("properties")
+    if isinstance(properties, dict) and (properties.get("name") or properties.get("code")):
+        return str(properties.get("name") or f"EPSG:{properties['code']}")
     raise ValueError(f"its crs is {member!r:.100}, which names no EPSG code. Save it in longitude and latitude.")
 
 
@@ -100,7 +128,8 @@ def _shapes(geometry: dict[str, Any] | None, left_out: Counter[str]) -> Iterator
     """Each point and line is an object, and so are all the parts of a MultiPolygon together."""
     if not geometry:
         return
-    if (kind := geometry["type"]) == "GeometryCollection":
+    kind = geometry["type"]
+    if kind == "GeometryCollection":
         for member in geometry["geometries"]:
             yield from _shapes(member, left_out)
         return
@@ -113,10 +142,10 @@ def _shapes(geometry: dict[str, Any] | None, left_out: Counter[str]) -> Iterator
     elif kind in ("Polygon", "MultiPolygon"):
         polygons = []
         for part in parts:
-            sound = [len({tuple(position[:2]) for position in ring}) >= 3 for ring in part]
-            left_out["rings of under three vertices"] += sound.count(False)
-            if sound[0]:
-                shell, *holes = (_xy(ring) for ring, kept in zip(part, sound, strict=True) if kept)
+            valid = [len({tuple(position[:2]) for position in ring}) >= 3 for ring in part]
+            left_out["rings of under three vertices"] += valid.count(False)
+            if valid[0]:
+                shell, *holes = (_xy(ring) for ring, kept in zip(part, valid, strict=True) if kept)
                 polygons.append(shapely.Polygon(shell, holes))
         yield from polygons if len(polygons) < 2 else [shapely.MultiPolygon(polygons)]
     else:

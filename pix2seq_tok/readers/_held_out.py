@@ -11,7 +11,7 @@ import numpy as np
 from .._base.checks import Bools
 from .._base.files import PathLike
 from ..columns._annotations import Annotations
-from ._splits import place_of, split_named
+from ._splits import split_named, split_path
 from ._table import read, splits
 
 _BLOCK_BYTES = 2**20
@@ -134,7 +134,7 @@ def _role(name: str | None) -> str | None:
 def _held_out_names(known: list[str], asked: str | None, dataset: PathLike) -> list[str]:
     """The validation and test splits, except those that the user chose to learn from."""
     path = Path(dataset).absolute()
-    role_of_path = split_named(place_of(path, path if path.is_dir() else path.parent))
+    role_of_path = split_named(split_path(path, path if path.is_dir() else path.parent))
     if len(known) == 1 and _role(known[0]) in ("val", role_of_path):
         return []
     if _role(asked) in ("val", "test"):

@@ -4,27 +4,37 @@ import base64
 import io
 import math
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ..columns._annotations import Annotations
-from . import _masks
-from ._attributes import count_stated
-from ._collector import Collector
-from ._files import is_json_with, naming, text_of
+from .._base.errors import naming
+from ..columns import Annotations, Skeleton
+from ._attributes import count_unread
+from ._drawings import Drawing, Shape, assemble
+from ._files import is_json_with, text_of
 from ._finder import images_of
-from ._shapes import box_round, corners_of, size_of
+from ._rle import Patch
+from ._shapes import box_round, corners_of, ellipse
 from ._source import Source
 
-_OUTLINED = ("polygon", "rectangle", "oriented_rectangle")
-_TURNED = ("oriented_rectangle", "rotation")
-_LINES = ("line", "linestrip")
-_READ = (*_OUTLINED, *_TURNED, *_LINES, "quadrilateral", "circle", "mask")
-_POINTS = {"rectangle": (2, 4), "circle": (2,), "mask": (2,), "oriented_rectangle": (4,), "rotation": (4,)}
-_CIRCLE_SIDES = 32
+_KINDS: dict[str, Any] = {
+    "polygon": "polygon",
+    "quadrilateral": "polygon",
+    "circle": "polygon",
+    "rectangle": "box",
+    "oriented_rectangle": "quad",
+    "rotation": "quad",
+    "line": "line",
+    "linestrip": "line",
+    "point": "point",
+    "mask": "mask",
+}
+_POINT_COUNTS = {"rectangle": (2, 4), "circle": (2,), "mask": (2,), "oriented_rectangle": (4,), "rotation": (4,)}
+_FIRST_CLASSES = ("polygon", "rectangle", "oriented_rectangle")
 
 
 class _Shape(msgspec.Struct):
@@ -36,27 +46,34 @@ class _Shape(msgspec.Struct):
     attributes: dict[str, Any] | None = None
     difficult: Any = None
     mask: str | None = None
+    score: Any = None
+    text: str | None = None
 
     def __post_init__(self) -> None:
-        self.label, self.shape_type = str(self.label), (self.shape_type or "polygon").strip().lower()
+        self.label = str(self.label)
+        self.shape_type = (self.shape_type or "polygon").strip().lower()
         if not all(math.isfinite(x + y) for x, y in self.points):
             raise ValueError("a shape needs finite points")
 
-    def fault(self) -> str | None:
-        """Why no dataset can hold it."""
+    def why_unread(self) -> str | None:
         if self.label == "__ignore__":
             return "__ignore__ regions"
-        count, least = len(self.points), 1 + (self.shape_type in _LINES)
-        if count < least or count not in _POINTS.get(str(self.shape_type), (count,)):
+        count = len(self.points)
+        least = 2 if _KINDS.get(str(self.shape_type)) == "line" else 1
+        if count < least or count not in _POINT_COUNTS.get(str(self.shape_type), (count,)):
             return f"{self.shape_type} shapes of {count} points"
-        return None
-
-    def stated(self) -> dict[str, Any]:
-        return {**(self.flags or {}), "difficult": self.difficult, **(self.attributes or {})}
+        return None if self.shape_type in _KINDS else f"{self.shape_type} shapes"
 
 
-# The corners tell the direction, and colours belong to the tool.
-_KNOWN = {*_Shape.__struct_fields__, "direction", "line_color", "fill_color"}
+# The corners tell the direction, and the others are settings of the tool.
+_KNOWN_KEYS = {*_Shape.__struct_fields__, "direction", "line_color", "fill_color", "locked"}
+
+
+class _Declared(msgspec.Struct):
+    """What `writers.write` adds to each file, and LabelMe keeps: LabelMe itself lists no classes or joints."""
+
+    class_names: list[str] = []
+    skeleton: Skeleton | None = None
 
 
 class _File(msgspec.Struct, rename="camel"):
@@ -66,6 +83,7 @@ class _File(msgspec.Struct, rename="camel"):
     image_data: Any = None
     image_width: float | None = None
     image_height: float | None = None
+    declared: _Declared | None = msgspec.field(default=None, name="pix2seq_tok")
 
 
 def recognises(file: Path) -> bool:
@@ -73,50 +91,43 @@ def recognises(file: Path) -> bool:
 
 
 def read(source: Source) -> Annotations:
-    collector, chosen = Collector(), set(source.files)
-    documents = {}
+    documents: dict[Path, _File] = {}
+    drawings: dict[Path, Drawing] = {}
     for file in source.every_file:
         with naming(file):
-            documents[file] = _parse(file, collector.left_out if file in chosen else Counter())
+            documents[file], drawings[file] = _parse(file)
 
-    # What the objects are, and their classes, is decided over every split.
-    shapes = [shape for document in documents.values() for shape in document.shapes if not shape.fault()]
-    kinds = Counter(shape.shape_type for shape in shapes)
-    as_points = kinds.keys().isdisjoint(_OUTLINED) and kinds["point"] >= max(1, sum(kinds[kind] for kind in _READ))
-    wanted = ("point",) if as_points else _READ
-    shapes = [shape for shape in shapes if shape.shape_type in wanted]
-    for shape in shapes:
-        collector.attributes.add(None, shape.stated())
+    every_shape = [shape for drawing in drawings.values() for shape in drawing.shapes]
+    if any(shape.kind in ("polygon", "quad") or (shape.patch and source.masks) for shape in every_shape):
+        for shape in every_shape:  # LabelMe's own converters take a rectangle among outlines for one
+            shape.kind = "polygon" if shape.kind == "box" else shape.kind
+
+    images = []
+    written_names = {file: drawings[file].image for file in source.files}
+    for file, path in images_of(written_names, source, _image_folders).items():
+        is_embedded = documents[file].image_data and not Path(path).is_file()
+        images.append((drawings[file], file, str(file) if is_embedded else path))
+
+    declared = [document.declared for document in documents.values() if document.declared]
+    class_names = list(dict.fromkeys(name for one in declared for name in one.class_names))
+    skeleton = next((one.skeleton for one in declared if one.skeleton), None)
     # Drawing a line or a circle in a dataset of outlines changes none of its labels.
-    outlined = {shape.label for shape in shapes if shape.shape_type in _OUTLINED}
-    names = sorted({shape.label for shape in shapes}, key=lambda name: (name not in outlined, name))
-    givers = {
-        "polygons": ("polygon", "quadrilateral", "circle", *_TURNED, *["mask"] * bool(source.masks)),
-        "rotated_boxes": _TURNED,
-        "polylines": _LINES,
-    }
-    columns = {column for column, some in givers.items() if any(kinds[kind] for kind in some if kind in wanted)}
-
-    paths = images_of({file: documents[file].image_path or "" for file in source.files}, source, _image_folders)
-    for file, path in paths.items():
-        with naming(file):
-            document = documents[file]
-            path = str(file) if document.image_data and not Path(path).is_file() else path
-            size = size_of(path, document.image_width, document.image_height)
-            collector.image(file, path, size)
-            for group in _groups(document.shapes, wanted, collector.left_out):
-                _add(collector, group, size, "polygons" in columns, bool(source.masks))
-    return collector.finish({name: name for name in names}, also=columns, as_points=as_points)
+    first = {s.label for document in documents.values() for s in document.shapes if s.shape_type in _FIRST_CLASSES}
+    return assemble(images, drawings.values(), source, class_names, skeleton, lambda name: (name not in first, name))
 
 
-def _parse(file: Path, left_out: Counter[str]) -> _File:
+def _parse(file: Path) -> tuple[_File, Drawing]:
     document = msgspec.json.decode(text_of(file), type=_File, strict=False)
-    written, document.image_data = document.shapes, bool(document.image_data)
-    document.shapes = msgspec.convert(written, list[_Shape], strict=False)
-    for shape in written:
-        count_stated(left_out, {key: value for key, value in shape.items() if key not in _KNOWN})
+    document.image_data = bool(document.image_data)
+    shapes = msgspec.convert(document.shapes, list[_Shape], strict=False)
+    left_out = Counter(filter(None, (shape.why_unread() for shape in shapes)))
     left_out["flags of whole images"] += sum(map(bool, (document.flags or {}).values()))
-    return document
+    for written in document.shapes:
+        count_unread(left_out, {key: value for key, value in written.items() if key not in _KNOWN_KEYS})
+    document.shapes = [shape for shape in shapes if not shape.why_unread()]
+    drawn = list(map(_drawn, document.shapes))
+    size = document.image_width, document.image_height
+    return document, Drawing(file, document.image_path or "", *size, drawn, left_out=left_out)
 
 
 def _image_folders(folder: Path) -> list[Path]:
@@ -124,62 +135,34 @@ def _image_folders(folder: Path) -> list[Path]:
     return [folder, folder.parent / "images"]
 
 
-def _groups(shapes: list[_Shape], wanted: tuple[str, ...], left_out: Counter[str]) -> list[list[_Shape]]:
-    """Areas of one label and group are one object."""
-    groups: dict[Any, list[_Shape]] = {}
-    for place, shape in enumerate(shapes):
-        if shape.fault() or shape.shape_type not in wanted:
-            left_out[shape.fault() or f"{shape.shape_type} shapes"] += 1
-        else:
-            alone = shape.group_id is None or shape.shape_type in ("point", *_LINES)
-            groups.setdefault(place if alone else (shape.label, str(shape.group_id)), []).append(shape)
-    return list(groups.values())
+def _drawn(written: _Shape) -> Shape:
+    points = [value for point in written.points for value in point]
+    shape = Shape(
+        str(written.label),
+        _KINDS[str(written.shape_type)],
+        points,
+        group=None if written.group_id is None else str(written.group_id),
+        score=written.score,
+        text=written.text or None,
+        attributes={**(written.flags or {}), "difficult": written.difficult, **(written.attributes or {})},
+    )
+    if shape.kind == "box" and len(points) == 4:  # any two opposite corners
+        shape.points = corners_of(box_round(points))
+    elif written.shape_type == "circle":  # the centre, and a point on the rim
+        radius = math.dist(*written.points)
+        shape.points = ellipse(*written.points[0], radius, radius)
+    elif shape.kind == "mask":
+        left, top, _, _ = box_round(points)
+        shape.points = ()
+        shape.patch = partial(_patch, written, round(left), round(top))
+    return shape
 
 
-def _add(collector: Collector, group: list[_Shape], size: tuple[float, float], outlines: bool, trace: bool) -> None:
-    reach: list[float] = []
-    rings: list[list[float]] = []
-    holes: list[list[float]] = []
-    more: dict[str, Any] = {}
-    for shape in group:
-        points = _points(shape)
-        if shape.shape_type == "mask":
-            pixels, (x, y) = _pixels(shape), map(int, box_round(points)[:2])
-            points = [x, y, x + pixels.shape[1], y + pixels.shape[0]]
-            if len(group) == 1:
-                more["mask"] = _masks.encoded(pixels, x, y, size)
-            if trace:
-                outer, inner = _masks.flat_rings(_masks.traced(pixels, x, y))
-                rings, holes = rings + outer, holes + inner
-            else:
-                collector.left_out["masks, whose boxes are kept"] += 1
-        elif shape.shape_type in _LINES:
-            more["line"] = points
-        elif outlines:
-            rings.append(points)
-        reach += points
-    if any(shape.shape_type in _TURNED for shape in group):
-        more["corners"] = reach
-    attributes = {name: value for shape in group for name, value in shape.stated().items() if value}
-    collector.add(group[0].label, reach, rings, holes=holes, attributes=group[0].stated() | attributes, **more)
-
-
-def _points(shape: _Shape) -> list[float]:
-    points = [value for point in shape.points for value in point]
-    if shape.shape_type == "rectangle" and len(points) == 4:  # any two opposite corners
-        return corners_of(box_round(points))
-    if shape.shape_type == "circle":  # the centre, and a place on the rim
-        angles = np.arange(_CIRCLE_SIDES) * (2 * np.pi / _CIRCLE_SIDES)
-        rim = math.dist(*shape.points) * np.column_stack([np.cos(angles), np.sin(angles)]) + points[:2]
-        return list(rim.round(9).ravel().tolist())
-    return points
-
-
-def _pixels(shape: _Shape) -> Any:
+def _patch(shape: _Shape, x: int, y: int) -> Patch:
     from PIL import Image
 
     try:
         with Image.open(io.BytesIO(base64.b64decode(shape.mask or ""))) as image:
-            return np.asarray(image.convert("L")) > 0
+            return Patch(np.asarray(image.convert("L")) > 0, x, y)
     except (OSError, Image.DecompressionBombError):
         raise ValueError(f"the mask of {shape.label!r} is not a PNG image. Draw it again.") from None

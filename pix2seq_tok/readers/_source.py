@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ._splits import in_split, places_of, split_named, splits_in
+from ._splits import in_split, split_named, split_paths, splits_in
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Source:
     images: Path | None = None
     masks: str | None = None
     left_out: Counter[str] = field(default_factory=Counter)
+    class_property: str | None = None
 
     @cached_property
     def root(self) -> Path:
@@ -34,12 +35,12 @@ class Source:
         """The files whose folder, or else whose name, mentions the split."""
         if self.split is None:
             return self.every_file
-        places = places_of(self.every_file, self.root)
-        chosen = in_split(places, self.root, self.split)
-        others = places.keys() - set(chosen)
-        self.left_out["annotation files in no split"] += sum(not split_named(places[file]) for file in others)
+        paths = split_paths(self.every_file, self.root)
+        chosen = in_split(paths, self.root, self.split)
+        others = paths.keys() - set(chosen)
+        self.left_out["annotation files in no split"] += sum(not split_named(paths[file]) for file in others)
         return chosen
 
 
 def named_splits(source: Source) -> list[str]:
-    return splits_in(places_of(source.every_file, source.root).values())
+    return splits_in(split_paths(source.every_file, source.root).values())

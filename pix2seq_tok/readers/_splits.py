@@ -41,14 +41,14 @@ def no_such_split(place: Path, split: str, known: Sequence[str]) -> ValueError:
     return ValueError(f"{place}: there is no split {split!r}. {remedy}")
 
 
-def place_of(path: Path, root: Path) -> str:
+def split_path(path: Path, root: Path) -> str:
     """The part of a path that may name a split. The root may be one, as val2017 is, but test_data is not."""
     return "/".join(path.parts[len(root.parts) - bool(usual(root.name.rstrip("0123456789"))) :])
 
 
-def places_of(files: Sequence[Path], root: Path) -> dict[Path, str]:
+def split_paths(files: Sequence[Path], root: Path) -> dict[Path, str]:
     """Where folders name splits, a file that is called test.xml is in its folder's."""
-    folders = {folder: place_of(folder, root) for folder in {file.parent for file in files}}
+    folders = {folder: split_path(folder, root) for folder in {file.parent for file in files}}
     if any(map(split_named, folders.values())):
         return {file: folders[file.parent] for file in files}
     return {file: f"{folders[file.parent]}/{file.stem}" for file in files}

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from .._base.errors import naming
 from .._base.files import PathLike
-from ..columns._annotations import Annotations
-from . import _coco, _deeplabcut, _geojson, _labelme, _voc, _yolo
-from ._files import files_below, listed, naming, nearest, spellings, text_of
+from ..columns import Annotations
+from . import _box_table, _coco, _cvat, _deeplabcut, _dota, _geojson, _label_studio, _labelme, _unread, _voc, _yolo
+from ._files import files_below, head_of, listed, nearest, spellings, text_of
 from ._source import Source, named_splits
 
 
@@ -24,7 +25,8 @@ class _Reader(NamedTuple):
 
 
 _READERS: dict[str, _Reader] = {}
-_TEXTS = (".json", ".xml", ".yaml", ".yml", ".csv")
+_TEXT_SUFFIXES = (".json", ".xml", ".yaml", ".yml", ".csv")
+_USUAL_REMEDY = "Export the labels as COCO JSON. For YOLO, pass the dataset's folder or YAML."
 
 
 def register(
@@ -37,10 +39,16 @@ def register(
 ) -> None:
     """Add a format to `readers.read`, and so to everything that takes a dataset's path.
 
-    `recognises(file)` says whether a file holds annotations of this format. It is asked about a file that is
-    passed, or about each file in a folder except the images, and before the readers registered earlier.
-    `read(source)` gets a `Source`. `splits(source)` is for a format whose splits are not the names of its
-    folders or files. A format that `yields` is read from a folder only if no other is there.
+    Args:
+        name: The format's name in messages.
+        recognises: Says whether a file holds annotations of this format. It is asked about a file that is passed, or
+            about each file in a folder except the images, and before the readers that were registered earlier.
+        read: Makes the dataset from a `Source`.
+        splits: Lists the splits, for a format in which they are not the names of its folders or files.
+        yields: The format is read from a folder only if no other is there.
+
+    Raises:
+        ValueError: If the name is taken.
     """
     if name.casefold() in map(str.casefold, _READERS):
         raise ValueError(f"There is already a reader called {name!r}. Choose a name other than {', '.join(_READERS)}.")
@@ -55,28 +63,43 @@ def read(
     split: str | None = None,
     images: PathLike | None = None,
     masks: Literal["polygons"] | None = None,
+    class_property: str | None = None,
 ) -> Annotations:
-    """Read a COCO, YOLO, Pascal VOC, LabelMe, DeepLabCut or GeoJSON dataset from a file or a folder.
+    """Read a dataset in COCO, YOLO, Pascal VOC, LabelMe, CVAT, Label Studio, DOTA, CSV, DeepLabCut or GeoJSON form.
 
-    Without `split`, every split is read. `images` is the folder of the images, where they are not in one
-    of the usual places. They are opened only for a size that the annotations do not give. With
-    `masks="polygons"`, masks of pixels become outlines and holes of the same area. Every annotation file,
-    shape and attribute is either in the result or counted in its `left_out`.
+    Args:
+        path: A file or a folder. The format is recognised.
+        split: The split to read, such as "val". By default every split is read.
+        images: The folder of the images, if they are not in a usual place. They are opened only for a size that
+            the annotations do not give.
+        masks: With "polygons", masks of pixels become outlines and holes of the same area.
+        class_property: For GeoJSON, the property that holds a feature's class.
+
+    Returns:
+        The dataset. Every annotation file, shape and attribute is either in it or counted in its `left_out`.
+
+    Raises:
+        ValueError: If no format is recognised, or a file is malformed. The message names the file and a remedy.
+        FileNotFoundError: If `path` or `images` does not exist.
     """
     if masks not in (None, "polygons"):
         raise ValueError(f'masks must be "polygons" or None, got {masks!r}.')
-    folder = None if images is None else Path(os.path.abspath(images))  # noqa: PTH100
-    if folder and not folder.is_dir():
+    image_folder = None if images is None else Path(os.path.abspath(images))  # noqa: PTH100
+    if image_folder and not image_folder.is_dir():
         raise FileNotFoundError(f"The image folder {images} does not exist.")
-    name, given, files, others = _survey(path)
-    source = Source(given, files, split, folder, masks, Counter({reason: len(some) for reason, some in others.items()}))
-    result = _READERS[name].read(source)
+    survey = _survey(path)
+    if class_property is not None and survey.format in _BUILT_IN - {"GeoJSON"}:
+        raise ValueError(f"class_property= is for GeoJSON, and {path} is {survey.format}. Leave it out.")
+    left_out = Counter({reason: len(files) for reason, files in survey.other_files.items()})
+    source = Source(survey.path, survey.files, split, image_folder, masks, left_out, class_property)
+    result = _READERS[survey.format].read(source)
     if not isinstance(result, Annotations):
-        raise TypeError(f"The reader {name!r} returned a {type(result).__name__}. Use Annotations.from_objects.")
+        found = type(result).__name__
+        raise TypeError(f"The reader {survey.format!r} returned a {found}. Use Annotations.from_objects.")
     result.left_out = dict(Counter(result.left_out) + source.left_out)
-    unread = [file for some in others.values() for file in some]
-    result._sources = list(dict.fromkeys([*result._sources, *files, *unread]))
-    if len(result) and not result._rows[-1]:
+    other_files = [file for files in survey.other_files.values() for file in files]
+    result.source_files = list(dict.fromkeys([*result.source_files, *survey.files, *other_files]))
+    if len(result) and not result.offsets[-1]:
         result.left_out = result.left_out or {"images' labels, as no image has an object": len(result)}
         reasons = ", ".join(f"{count} {reason}" for reason, count in result.left_out.items())
         warnings.warn(f"{path} has {len(result)} images and no objects. Left out: {reasons}.", stacklevel=2)
@@ -85,43 +108,53 @@ def read(
 
 def splits(path: PathLike) -> list[str]:
     """The names that `read` takes as `split`. The usual three are "train", "val" and "test", however spelt."""
-    name, given, files, _ = _survey(path)
-    return _READERS[name].splits(Source(given, files))
+    survey = _survey(path)
+    return _READERS[survey.format].splits(Source(survey.path, survey.files))
 
 
-def _survey(path: PathLike) -> tuple[str, Path, list[Path], dict[str, list[Path]]]:
-    """The format, the path, the format's files, and by reason the other files that may hold annotations."""
-    given = Path(os.path.abspath(path))  # noqa: PTH100 - resolve() would follow a link out of the dataset
-    if not given.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
+class _Survey(NamedTuple):
+    format: str
+    path: Path
+    files: list[Path]  # in that format
+    other_files: dict[str, list[Path]]  # that may hold annotations, by the reason why they are not read
+
+
+def _survey(given: PathLike) -> _Survey:
+    path = Path(os.path.abspath(given))  # noqa: PTH100 - resolve() would follow a link out of the dataset
+    if not path.exists():
+        raise FileNotFoundError(f"{given} does not exist.")
     spellings.cache_clear()
-    root, files = (given, files_below(given, images=False)) if given.is_dir() else (given.parent, [given])
-    found: dict[str, list[Path]] = defaultdict(list)
-    for file in files:
-        found[_format_of(file)].append(file)
-    unknown = found.pop("", [])
-    if not found:
-        faults = filter(None, (_fault(file) for file in unknown if file.suffix.lower() in _TEXTS))
-        remedy = next(faults, "For YOLO, pass the dataset's folder or YAML.")
-        raise ValueError(f"{path}: found no annotations in any of: {', '.join(_READERS)}. {remedy}")
+    by_format: dict[str, list[Path]] = defaultdict(list)
+    for file in files_below(path, images=False) if path.is_dir() else [path]:
+        by_format[_format_of(file)].append(file)
+    unknown = by_format.pop("", [])
+    if not by_format:
+        broken = filter(None, (_why_broken(file) for file in unknown if file.suffix.lower() in _TEXT_SUFFIXES))
+        remedy = next(broken, None) or _unread.describe(unknown) or _USUAL_REMEDY
+        raise ValueError(f"{given}: found no annotations in any of: {', '.join(_READERS)}. {remedy}")
 
-    # The nearest files decide. Plain text says least about its format.
-    ranks = {
-        name: (_READERS[name].yields, min((len(file.parts), file.suffix.lower() == ".txt") for file in some))
-        for name, some in found.items()
-    }
+    ranks = {name: _rank(name, files) for name, files in by_format.items()}
     name, *rivals = (name for name, rank in ranks.items() if rank == min(ranks.values()))
     if rivals:
-        kinds = "; ".join(f"{kind} in {listed(nearest(found[kind])[:1], root)}" for kind in (name, *rivals))
-        raise ValueError(f"{root} holds more than one format: {kinds}. Pass the file or folder of one.")
-    own = found.pop(name)
-    others = {f"files in another format ({kind})": some for kind, some in found.items()}
-    suffixes = {file.suffix.lower() for file in own} & {".json", ".xml", ".csv"}
+        found = "; ".join(f"{kind} in {listed(nearest(by_format[kind])[:1], path)}" for kind in (name, *rivals))
+        raise ValueError(f"{path} holds more than one format: {found}. Pass the file or folder of one.")
+    files = by_format.pop(name)
+    other_files = {f"files in another format ({kind})": others for kind, others in by_format.items()}
+    suffixes = {file.suffix.lower() for file in files} & {".json", ".xml", ".csv"}
     for file in unknown:
-        # Sound JSON of another shape is something else, such as results. Broken JSON may have been anything.
-        if (suffix := file.suffix.lower()) in suffixes and (suffix != ".json" or _fault(file)):
-            others.setdefault(f"{suffix[1:].upper()} files that are not annotations", []).append(file)
-    return name, given, own, others
+        suffix = file.suffix.lower()
+        # Valid JSON of another shape is something else, such as results. Broken JSON may have been anything.
+        if suffix in suffixes and (suffix != ".json" or _why_broken(file)):
+            other_files.setdefault(f"{suffix[1:].upper()} files that are not annotations", []).append(file)
+    return _Survey(name, path, files, other_files)
+
+
+def _rank(name: str, files: list[Path]) -> tuple[bool, bool, int, bool]:
+    """The format of the lowest rank is read. The nearest files decide, and plain text says least about its format."""
+    # Exports in other formats come with a data.yaml too, and with empty text files, which could be YOLO's.
+    has_no_labels = name == "YOLO" and not any(file.suffix.lower() == ".txt" and head_of(file) for file in files)
+    depth, is_text = min((len(file.parts), file.suffix.lower() == ".txt") for file in files)
+    return has_no_labels, _READERS[name].yields, depth, is_text
 
 
 def _format_of(file: Path) -> str:
@@ -129,7 +162,7 @@ def _format_of(file: Path) -> str:
         return next((name for name in reversed(_READERS) if _READERS[name].recognises(file)), "")
 
 
-def _fault(file: Path) -> str | None:
+def _why_broken(file: Path) -> str | None:
     """Why a file cannot be read at all."""
     try:
         with naming(file):
@@ -142,8 +175,13 @@ def _fault(file: Path) -> str | None:
 
 
 register("GeoJSON", recognises=_geojson.recognises, read=_geojson.read, yields=True)
+register("CSV of boxes", recognises=_box_table.recognises, read=_box_table.read, splits=_box_table.splits, yields=True)
 register("DeepLabCut", recognises=_deeplabcut.recognises, read=_deeplabcut.read, yields=True)
+register("Label Studio JSON", recognises=_label_studio.recognises, read=_label_studio.read)
 register("LabelMe", recognises=_labelme.recognises, read=_labelme.read)
+register("CVAT XML", recognises=_cvat.recognises, read=_cvat.read, splits=_cvat.splits)
 register("Pascal VOC", recognises=_voc.recognises, read=_voc.read, splits=_voc.splits)
 register("YOLO", recognises=_yolo.recognises, read=_yolo.read, splits=_yolo.splits)
+register("DOTA text", recognises=_dota.recognises, read=_dota.read)
 register("COCO", recognises=_coco.recognises, read=_coco.read, splits=_coco.splits)
+_BUILT_IN = frozenset(_READERS)

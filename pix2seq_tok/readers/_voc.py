@@ -5,37 +5,29 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
-
+from .._base.errors import naming
 from .._base.names import folded
-from ..columns._annotations import Annotations
-from ._attributes import count_stated
-from ._collector import Collector
-from ._files import child, entries, head_of, is_image, lines_of, naming, parts_of
+from ..columns import Annotations
+from ._attributes import count_unread
+from ._collector import Collector, Instance
+from ._files import child, entries, head_of, is_image, lines_of, parse_xml, parts_of
 from ._finder import images_of
 from ._shapes import box_round, corners_of, number, size_of, upright
 from ._source import Source, named_splits
 from ._splits import choose, names_of
 
 _ATTRIBUTES = ("pose", "truncated", "occluded", "difficult")
-_KNOWN = {"name", "bndbox", "robndbox", "type", "polygon", "part", "attributes", "actions", "object", *_ATTRIBUTES}
+_SHAPE_TAGS = ("bndbox", "robndbox", "type", "polygon", "part", "object")
+_KNOWN_TAGS = {"name", "score", "attributes", "actions", *_SHAPE_TAGS, *_ATTRIBUTES}
 _CLASS_LIST = re.compile(r".+_(train|val|trainval|test)")  # cat_train.txt says which images of train show a cat
-
-
-class _Object(NamedTuple):
-    name: str
-    points: list[float]
-    rings: list[list[float]]
-    turned: list[float] | None
-    attributes: dict[str, Any]
 
 
 class _File(NamedTuple):
     image: str
     sides: list[float]
-    objects: list[_Object]
+    objects: list[Instance]
 
 
 def recognises(file: Path) -> bool:
@@ -49,51 +41,42 @@ def splits(source: Source) -> list[str]:
 
 
 def read(source: Source) -> Annotations:
-    collector, names = Collector(), set[str]()
+    collector = Collector()
     lists = _lists(source)
-    collector.sources += [listing for by_home in lists.values() for listing in by_home.values()]
+    collector.source_files += [listing for by_home in lists.values() for listing in by_home.values()]
     chosen = set(_in_split(source, lists) if lists and source.split is not None else source.files)
-    documents, turned = {}, False
+    # Classes, columns and the values of attributes come from every split, so that they mean the same in each.
+    class_names: set[str] = set()
+    columns: set[str] = set()
+    documents = {}
     for file in source.every_file:
         with naming(file):
-            root = _parse(file)
+            root = parse_xml(file)
             if root.tag != "annotation":
                 collector.left_out["XML files that are not annotations"] += 1
                 continue
-            # Classes and the values of attributes come from every split, so that a code means the same in each.
-            names.update(map(_name, root.findall("object")))
+            class_names.update(map(_name, root.findall("object")))
             if file in chosen:
                 documents[file] = _document(root, collector.left_out)
-            else:
-                for item in root.findall("object"):
-                    stated, degrees = _attributes(item)
-                    collector.attributes.add(None, stated)
-                    turned |= bool(re.search("[1-9]", degrees + _text(item, "robndbox/angle")))
+                continue
+            for item in root.findall("object"):
+                attributes, degrees = _attributes(item)
+                collector.attributes.add(None, attributes)
+                if re.search("[1-9]", degrees + _text(item, "robndbox/angle")):
+                    columns.add("rotated_boxes")
     _refuse_inverted(documents)
-    for file, path in images_of({f: d.image for f, d in documents.items()}, source, _image_folders).items():
+    written_names = {file: document.image for file, document in documents.items()}
+    for file, path in images_of(written_names, source, _image_folders).items():
         with naming(file):
-            collector.image(file, path, size_of(path, *documents[file].sides))
-        for one in documents[file].objects:
-            collector.add(one.name, one.points, one.rings, turned=one.turned, attributes=one.attributes)
-    return collector.finish({name: name for name in sorted(names)}, also=["rotated_boxes"] * turned)
-
-
-def _parse(file: Path) -> Element:
-    try:
-        # From bytes, so that the parser follows the file's own declaration of its encoding.
-        root: Element = ElementTree.fromstring(file.read_bytes().lstrip())
-    except DefusedXmlException:
-        raise ValueError("it declares an XML entity, and those are never resolved. Write the text out.") from None
-    except (ParseError, LookupError) as error:
-        raise ValueError(f"it is not well-formed XML: {error}.") from None
-    return root
+            collector.add_image(file, path, size_of(path, *documents[file].sides), documents[file].objects)
+    return collector.finish({name: name for name in sorted(class_names)}, also=columns)
 
 
 def _home(folder: Path) -> Path:
     """The folder Annotations that this one is in, or else itself."""
     if child(folder.parent, "ImageSets").is_dir():
         return folder
-    return next((place for place in (folder, *folder.parents[:3]) if folded(place.name) == "annotations"), folder)
+    return next((above for above in (folder, *folder.parents[:3]) if folded(above.name) == "annotations"), folder)
 
 
 def _image_folders(folder: Path) -> list[Path]:
@@ -117,19 +100,28 @@ def _lists(source: Source) -> dict[str, dict[Path, Path]]:
 
 def _in_split(source: Source, lists: dict[str, dict[Path, Path]]) -> set[Path]:
     homes = {folder: _home(folder) for folder in {file.parent for file in source.every_file}}
-    by_id = {(homes[f.parent], folded(f.relative_to(homes[f.parent]).as_posix()[:-4])): f for f in source.every_file}
-    wanted, chosen, listed = choose(str(source.split), lists, source.root), set(), set()
-    for split, by_home in lists.items():
-        for home, listing in by_home.items():
-            for line in lines_of(listing):
-                parts = parts_of(folded(line.rpartition(".")[0] if is_image(line) else line).removesuffix(".xml"))
-                file = next(filter(None, (by_id.get((home, "/".join(parts[i:]))) for i in range(len(parts)))), None)
-                listed.add(file)
-                if split == wanted and file:
-                    chosen.add(file)
-                elif split == wanted:
-                    remedy = "Add the file or remove the line."
-                    raise ValueError(f"{listing}: it lists {line!r}, which has no XML file. {remedy}")
+    by_name = {}
+    for file in source.every_file:
+        home = homes[file.parent]
+        by_name[home, folded(file.relative_to(home).with_suffix("").as_posix())] = file
+
+    def file_of(home: Path, line: str) -> Path | None:
+        """A line may have an extension, and folders that the annotations lack."""
+        parts = parts_of(folded(line.rpartition(".")[0] if is_image(line) else line).removesuffix(".xml"))
+        tails = ("/".join(parts[i:]) for i in range(len(parts)))
+        return next((by_name[home, tail] for tail in tails if (home, tail) in by_name), None)
+
+    chosen = set()
+    for home, listing in lists[choose(str(source.split), lists, source.root)].items():
+        for line in lines_of(listing):
+            found = file_of(home, line)
+            if found is None:
+                raise ValueError(
+                    f"{listing}: it lists {line!r}, which has no XML file. Add the file or remove the line."
+                )
+            chosen.add(found)
+    every_listing = [pair for by_home in lists.values() for pair in by_home.items()]
+    listed = {file_of(home, line) for home, listing in every_listing for line in lines_of(listing)}
     source.left_out["annotation files in no split"] += len(set(source.every_file) - listed)
     return chosen
 
@@ -146,45 +138,52 @@ def _name(item: Element) -> str:
 
 def _attributes(item: Element) -> tuple[dict[str, Any], str]:
     """With CVAT's rotation, in degrees, apart."""
-    stated = {tag: item.findtext(tag) for tag in _ATTRIBUTES}
-    stated |= {action.tag: action.text for actions in item.findall("actions") for action in actions}
-    stated |= {_text(pair, "name"): pair.findtext("value") for pairs in item.findall("attributes") for pair in pairs}
-    return stated, (stated.pop("rotation", None) or "").strip()
+    values = {tag: item.findtext(tag) for tag in _ATTRIBUTES}
+    values |= {action.tag: action.text for actions in item.findall("actions") for action in actions}
+    values |= {_text(pair, "name"): pair.findtext("value") for pairs in item.findall("attributes") for pair in pairs}
+    return values, (values.pop("rotation", None) or "").strip()
 
 
 def _document(root: Element, left_out: Counter[str]) -> _File:
-    objects, items = [], root.findall("object")
+    items = root.findall("object")
     left_out["parts of objects"] += len([*root.iter("object"), *root.iter("part")]) - len(items)
     left_out["segmentation images"] += _text(root, "segmented") == "1"
-    for place, item in enumerate(items):
-        with naming(f"object {place}"):
-            if _text(item, "deleted") == "1":
-                left_out["deleted objects"] += 1
-            elif (found := _object(item, left_out)).points:
-                objects.append(found)
-            else:
-                left_out["objects without a box"] += 1
+    objects = []
+    for index, item in enumerate(items):
+        if _text(item, "deleted") == "1":
+            left_out["deleted objects"] += 1
+            continue
+        with naming(f"object {index}"):
+            instance = _instance(item, left_out)
+        if instance.points:
+            objects.append(instance)
+        else:
+            left_out["objects without a box"] += 1
     sides = [number(_text(root, f"size/{side}") or 0, f"<{side}>") for side in ("width", "height")]
     return _File(Path(*parts_of(_text(root, "filename"))[-1:]).name, sides, objects)
 
 
-def _object(item: Element, left_out: Counter[str]) -> _Object:
+def _instance(item: Element, left_out: Counter[str]) -> Instance:
     attributes, degrees = _attributes(item)
-    count_stated(left_out, {e.tag: "".join(e.itertext()) for e in item if e.tag not in _KNOWN})
+    count_unread(left_out, {child.tag: "".join(child.itertext()) for child in item if child.tag not in _KNOWN_TAGS})
     rings = [_ring(polygon) for polygon in item.findall("polygon") if len(polygon)]
+    points = [value for ring in rings for value in ring]
+    instance = Instance(_name(item), points, rings, score=_text(item, "score") or None, attributes=attributes)
     boxes = item.findall("robndbox") + item.findall("bndbox")
     left_out["second boxes of one object"] += len(boxes[1:])
     if not boxes:
-        return _Object(_name(item), [value for ring in rings for value in ring], rings, None, attributes)
+        return instance
     if boxes[0].tag == "robndbox":  # roLabelImg
         x, y, width, height, angle = _numbers(boxes[0], "cx", "cy", "w", "h", "angle")
-        box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+        instance.points = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     else:
-        box, angle = _numbers(boxes[0], "xmin", "ymin", "xmax", "ymax"), math.radians(number(degrees or 0, "rotation"))
-    if not angle:
-        return _Object(_name(item), box, rings, None, attributes)
-    box = box_round(box)
-    return _Object(_name(item), box_round(corners_of(box, angle)), rings, upright(box, angle), attributes)
+        instance.points = _numbers(boxes[0], "xmin", "ymin", "xmax", "ymax")
+        angle = math.radians(number(degrees or 0, "rotation"))
+    if angle:
+        box = box_round(instance.points)
+        instance.rotated_box = upright(box, angle)
+        instance.points = box_round(corners_of(box, angle))
+    return instance
 
 
 def _numbers(element: Element, *tags: str) -> list[float]:
@@ -202,7 +201,12 @@ def _ring(polygon: Element) -> list[float]:
 
 def _refuse_inverted(documents: dict[Path, _File]) -> None:
     """A box here and there is dragged past its own corner. If most are, the numbers are not corners."""
-    boxes = [(f, i, one.points) for f, d in documents.items() for i, one in enumerate(d.objects) if not one.rings]
+    boxes = [
+        (file, index, instance.points)
+        for file, document in documents.items()
+        for index, instance in enumerate(document.objects)
+        if not instance.rings
+    ]
     inverted = [(file, i, box) for file, i, box in boxes if box != box_round(box)]
     if 2 * len(inverted) > len(boxes):
         file, i, box = inverted[0]

@@ -5,14 +5,15 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from .._base.errors import naming
 from .._base.names import folded
-from ._files import IMAGE_SUFFIXES, child, entries, files_below, head_of, is_image, lines_of, naming, parts_of
+from ._files import IMAGE_SUFFIXES, child, entries, files_below, head_of, images_in, is_image, lines_of, parts_of
 from ._finder import ImageFinder, Wanted, places_in
 from ._splits import split_named
 from ._yolo_settings import Settings, is_names
 
 _IMAGE_FOLDERS = ("images", "JPEGImages")
-_ROW = re.compile(rb"\S+([ \t]+[-+]?[\d.]+([eE][-+]?\d+)?){4}")
+_ROW = re.compile(rb"[-+]?[\d.]+([eE][-+]?\d+)?([ \t]+[-+]?[\d.]+([eE][-+]?\d+)?){4}")
 
 
 class Pair(NamedTuple):
@@ -36,7 +37,8 @@ def is_label(file: Path) -> bool:
     other = is_names(file.name) or split_named(file.stem) or file.name.lower().startswith(("readme", "licen"))
     if "labels" in map(folded, file.parts[-3:-1]) and not other:
         return True
-    if head := head_of(file, 512):
+    head = head_of(file, 512)
+    if head:
         return _ROW.match(head) is not None
     return any(file.with_suffix(case(suffix)).exists() for suffix in IMAGE_SUFFIXES for case in (str, str.upper))
 
@@ -87,7 +89,7 @@ class Layout:
     def _elsewhere(self, images: Path, folder: Path, several: bool) -> list[Pair]:
         """The user's folder is laid out like the labels, or holds all the images itself."""
         place = places_in(images, folder, self._home)[0]
-        pairs = [self._pair_in(place / entry.name, folder) for entry in entries(place) if is_image(entry.name)]
+        pairs = [self._pair_in(image, folder) for image in images_in(place)]
         # In a folder that splits share, an image without labels may be another split's.
         return [pair for pair in pairs if pair.labelled or place != images or not (several or self._several)]
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from .._base.errors import naming
 from .._base.names import folded
-from ..columns._skeleton import COCO_PERSON, Skeleton, pairs_by_name
-from ._files import head_of, lines_of, naming, parse_yaml, parts_of
+from ..columns import COCO_PERSON, Skeleton, pairs_by_name
+from ._files import head_of, lines_of, parse_yaml, parts_of
 from ._splits import usual
 
 MOST_CLASSES = 2**16
@@ -19,6 +20,7 @@ class Settings(msgspec.Struct):
     """The keys that are read. `download` holds a script, and is not one of them."""
 
     path: str | None = None
+    task: Any = None  # `writers.write` says here whether long rows are outlines or oriented boxes
     names: list[str] | dict[int, str] | str | None = None
     nc: int | None = None
     kpt_shape: tuple[int, int] | None = None

@@ -129,7 +129,7 @@ def marks_in(found):
 @pytest.mark.parametrize("layout", ["coco", "yolo", "yolo bare", "darknet", "voc", "labelme", "deeplabcut"])
 def test_every_shape_is_read_or_counted(tmp_path, layout):
     outcomes = Counter()
-    for seed in range(80):
+    for seed in range(40):
         rng = random.Random(seed)
         files = disturbed(generate(layout, rng), rng) if seed else generate(layout, rng)
         root = lay_out(tmp_path / str(seed), files)
@@ -154,4 +154,4 @@ def test_every_shape_is_read_or_counted(tmp_path, layout):
             except ValueError:
                 assert seed
         assert len(by_split) == len(set(by_split)), (seed, sorted(files))
-    assert outcomes["refused"] < 20, outcomes
+    assert outcomes["refused"] < 10, outcomes

@@ -24,6 +24,9 @@ labeled-data,007,b.png,,,,,5,6,,,,
     [
         ONE,
         ONE.replace("/", "\\"),
+        "Mice of cage 3,,,,\n" + ONE,
+        "scorer,s,s,s,s,s\nbodyparts,left ear,left ear,left ear,right ear,right ear\ncoords,x,y,likelihood,x,y\n"
+        "labeled-data/007/a.png,10.5,20,,,\nlabeled-data/007/b.png",
         ONE.replace("/007/", "/renamed/"),
         ONE.replace(",,,,", ",NaN,NaN").replace("20,,", "20,nan,nan"),
         ONE.replace(",", ";").replace("10.5", "10,5"),
@@ -32,9 +35,14 @@ labeled-data,007,b.png,,,,,5,6,,,,
 )
 def test_one_animal(tmp_path, text):
     found = read(tmp_path, {FILE: text} | IMAGES)
-    assert (found.image_ids, list(map(len, found)), found.left_out) == (["a", "b"], [1, 0], {})
+    assert (found.image_ids, list(map(len, found)), found.left_out) == (["a"], [1], {"frames that nobody labelled": 1})
     assert (found[0].keypoints.tolist(), found[0].visibility.tolist()) == ([[[10.5, 20], [0, 0]]], [[2, 0]])
     assert (found[0].width, found.skeleton.flip_pairs) == (80, ((0, 1),))
+
+
+def test_a_joint_off_the_image_is_missing(tmp_path):
+    found = read(tmp_path, {FILE: ONE.replace("20,,", "20,81,5")} | IMAGES)
+    assert (found[0].visibility.tolist(), found.left_out["joints outside their image"]) == ([[2, 0]], 1)
 
 
 def test_a_project_of_several_animals(tmp_path):
@@ -55,8 +63,8 @@ def test_a_project_of_several_animals(tmp_path):
 def test_joints_are_matched_by_name_between_files(tmp_path):
     other = ONE.replace("left", "x").replace("right", "left").replace("x ear", "right ear").replace("007", "008")
     found = read(tmp_path, {FILE: ONE, FILE.replace("007", "008"): other, "labeled-data/008/a.png": None} | IMAGES)
-    assert [objects.visibility.tolist() for objects in found] == [[[2, 0]], [], [[0, 2]]]
-    assert found.left_out == {"rows without an image": 1}
+    assert [objects.visibility.tolist() for objects in found] == [[[2, 0]], [[0, 2]]]
+    assert found.left_out == {"rows without an image": 1, "frames that nobody labelled": 1}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from PIL import Image
 from pix2seq_tok import readers
 from tests.readers.support import BOX, ROW, VOC, YAML, coco, labelme, read, yolo
 
+KITTI = "Car 0.0 0 1.2 10 5 30 25 1.5 1.6 4.1 2.0 1.7 9.0 1.4\n"
 SAME = {
     "coco": {"a.json": coco(), "a.jpg": None},
     "coco strings": {
@@ -106,7 +107,16 @@ def test_every_spelling_reads_the_same(tmp_path, name, saved):
         (yolo("0 40 20 10 10"), "look like pixels"),
         (yolo(settings=YAML + "kpt_shape: [2, 3]"), "kpt_shape makes that 11"),
         (yolo(settings=YAML + "kpt_shape: [2, 3]\nflip_idx: [1, 1]"), "mirror twin"),
-        ({"notes.txt": "hello"}, "found no annotations"),
+        ({"notes.txt": "hello"}, "found no annotations.*Export the labels as COCO"),
+        ({"image_2/a.jpg": None, "label_2/a.txt": KITTI}, "label_2/a.txt .* KITTI"),
+        (yolo(KITTI), "a.txt .* KITTI"),
+        ({"data.yaml": YAML, "images/train/a.jpg": None, "gt/a.txt": "1,1,10,5,20,20,1,1,1"}, "MOTChallenge"),
+        ({"data.yaml": YAML, "images/train/a.jpg": None, "ann/a.mat": "?"}, "no YOLO label file.*a.mat"),
+        ({"data.yaml": YAML, "images/train/a.jpg": None, "masks/a.png": None}, "no YOLO label file.*a.png"),
+        ({"a.json": '[{"image": "a.jpg", "annotations": [{"coordinates": {}}]}]'}, "Create ML"),
+        ({"a.json": '[{"image": "a.jpg", "label": [{"original_width": 80}]}]'}, 'JSON-MIN. Export .* "JSON"'),
+        ({"a.json": coco(annotations=[{"image_id": 1, "segments_info": []}])}, "panoptic"),
+        ({"roofs.shp": ""}, "ogr2ogr"),
     ],
 )
 def test_a_fault_is_named(tmp_path, files, message):

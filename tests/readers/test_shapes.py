@@ -80,7 +80,7 @@ def test_voc_polygons(tmp_path, polygon):
 
 def test_a_voc_box_dragged_backwards_and_a_difficult_one(tmp_path):
     found = read(tmp_path, voc("<difficult>1</difficult>", (30, 25, 10, 5)))
-    assert (found[0].boxes.tolist(), found._difficult.tolist()) == (BOX * 2, [False, True])
+    assert (found[0].boxes.tolist(), found.ground_truth[0].difficult.tolist()) == (BOX * 2, [False, True])
 
 
 def test_lines_and_circles(tmp_path):
@@ -169,8 +169,8 @@ def test_a_code_means_the_same_in_each_split(tmp_path):
     ("files", "names"),
     [
         ({"a.json": coco_with({"speed": 1.5, "width": "wide", "tags": ["x"]})}, ["speed", "width", "tags"]),
-        ({"a.json": coco(None, {"caption": "hi", "score": 0.5, "ignore": 0})}, ["caption", "score"]),
-        ({"a.json": labelme(shapes=[shape("polygon", TILTED, description="hi", score=0.5)])}, ["description", "score"]),
+        ({"a.json": coco(None, {"caption": "hi", "score": "high", "ignore": 0})}, ["caption", "score"]),
+        ({"a.json": labelme(shapes=[shape("polygon", TILTED, description="hi", score=1)])}, ["description"]),
         ({"a.json": coco(None, {"polygons": [[[1, 2]]], "holes": 3, "points": "x"})}, ["polygons", "holes", "points"]),
         (voc("<point><x>1</x><y>2</y></point>", BOX[0]), ["point"]),
     ],
@@ -227,7 +227,9 @@ def target():
 def masked(form):
     if form == "labelme":
         Image.fromarray(target()[5:25, 10:30] * 255).save(data := io.BytesIO(), "PNG")
-        return labelme(shapes=[shape("mask", [[10.4, 5], [29.4, 24]], mask=base64.b64encode(data.getvalue()).decode())])
+        return labelme(
+            shapes=[shape("mask", [[9.6, 5.4], [28.6, 24.4]], mask=base64.b64encode(data.getvalue()).decode())]
+        )
     changes = np.flatnonzero(np.diff(target().ravel("F"))) + 1
     counts = np.diff([0, *changes, 3200]).tolist() if form == "list" else mask.encode(target())["counts"].decode()
     return coco(None, {"bbox": None, "segmentation": {"size": [40, 80], "counts": counts}})
@@ -237,7 +239,7 @@ def masked(form):
 def test_masks_become_outlines_and_holes_on_request(tmp_path, form):
     plain = read(tmp_path, {"a.json": masked(form)})
     assert (plain[0].boxes.tolist(), plain[0].polygons, sum(plain.left_out.values())) == (BOX, None, 1)
-    assert json.loads(plain._masks[0])["size"] == [40, 80]
+    assert json.loads(plain.ground_truth[0].rle_masks[0])["size"] == [40, 80]
     found = readers.read(tmp_path, masks="polygons")
     assert (found[0].boxes.tolist(), found.left_out) == (BOX, {})
     assert ([len(ring) for ring in found[0].polygons[0]], len(found[0].holes[0])) == ([4, 4], 1)
@@ -267,3 +269,65 @@ def test_a_voc_split_of_upright_boxes_has_the_rotated_boxes_of_the_other(tmp_pat
             f"<name>rotation</name><value>{degrees}</value></attribute></attributes></object></annotation>"
         )
     assert readers.read(tmp_path, split="val")[0].rotated_boxes.tolist() == [[20, 15, 20, 10, 0]]
+
+
+def test_a_mask_from_cvat_is_an_object_and_any_other_crowd_a_crowd(tmp_path):
+    document = json.loads(masked("string"))
+    crowd = document["annotations"][0] | {"iscrowd": 1, "bbox": [10, 5, 20, 20]}
+    document["annotations"] = [crowd, crowd | {"id": 2, "attributes": {"occluded": False}}]
+    found = read(tmp_path, {"a.json": json.dumps(document)})
+    assert (len(found[0]), len(found.crowds[0])) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        yolo(ROW * 2),
+        {"a.json": coco(annotations=json.loads(coco())["annotations"] * 2)},
+        {"a.json": labelme(shapes=json.loads(labelme())["shapes"] * 2)},
+        {"a.xml": VOC.replace("</annotation>", VOC[VOC.index("<object>") :])},
+    ],
+)
+def test_an_object_that_is_listed_twice_is_read_once(tmp_path, files):
+    found = read(tmp_path, files)
+    assert (found[0].boxes.tolist(), found.left_out) == (BOX, {"objects that are listed twice": 1})
+
+
+@pytest.mark.parametrize("joints", [[4, 5, 2, 0, 0, 0], [[4, 5, 2], [0, 0, 0]], [4, 5, 0.4, 0, 0, 0.0]])
+def test_ways_to_write_joints(tmp_path, joints):
+    category = {"id": 7, "name": "bee", "keypoints": ["head", "tail", "wing"]}
+    found = read(tmp_path, {"a.json": coco(None, {"keypoints": joints}, categories=[category])})
+    assert (found[0].keypoints[0, 0].tolist(), found[0].visibility.tolist()) == ([4, 5], [[2, 0]])
+    assert found.left_out == {"joint names, as the objects have 2 joints": 3}
+
+
+def test_texts_and_scores(tmp_path):
+    first = json.loads(coco(None, {"text": " Exit ", "score": "0.5"}))["annotations"][0]
+    second = json.loads(coco(None, {"id": 2, "score": 1}))["annotations"][0]
+    found = read(tmp_path, {"a.json": coco(annotations=[first, second])})
+    assert (found[0].texts, found[0].scores.tolist()) == ([" Exit ", ""], [0.5, 1])
+    partly = read(tmp_path, {"a.json": coco(annotations=[first, second | {"score": None}])})
+    assert (partly[0].scores, partly.left_out) == (None, {"values of 'score'": 1})
+
+
+def test_a_crossed_quad_among_oriented_boxes_does_not_make_them_poses(tmp_path):
+    rows = "".join(f"0 {x} .5 {x + 0.02} .51 {x + 0.01} .53 {x - 0.01} .52\n" for x in (0.3, 0.5, 0.7))
+    assert len(read(tmp_path, yolo(rows + "0 .5 .5 .52 .52 .52 .5 .5 .52"))[0].rotated_boxes) == 4
+
+
+def test_a_yolo_pose_has_the_area_that_ultralytics_scores_it_by(tmp_path):
+    found = read(tmp_path, yolo(f"{ROW.strip()} .2 .3 2", YAML + "kpt_shape: [1, 3]"))
+    assert found.ground_truth[0].file_areas.tolist() == pytest.approx([0.53 * 20 * 20])
+
+
+def test_labelme_points_in_the_group_of_a_box_are_its_joints(tmp_path):
+    shapes = [
+        shape("point", [[12, 8]], "head", group_id=3),
+        shape("rectangle", [[10, 5], [30, 25]], "bee", group_id=3),
+        shape("rectangle", [[40, 5], [60, 25]], "bee", group_id=4),
+        shape("point", [[50, 20]], "tail", group_id=4, difficult=True),
+        shape("point", [[1, 1]], "speck"),
+    ]
+    found = read(tmp_path, {"a.json": labelme(shapes=shapes)})
+    assert (found.class_names, found.skeleton.names, found.left_out) == (["bee"], ("head", "tail"), {"point shapes": 1})
+    assert (found[0].boxes[:1].tolist(), found[0].visibility.tolist()) == (BOX, [[2, 0], [0, 1]])

@@ -1,0 +1,32 @@
+"""pix2seq-tok convert"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from .. import writers
+from . import _options as options
+from ._terminal import counted, note, wrote
+
+
+def convert(
+    dataset: options.Dataset,
+    out: Annotated[Path, Option(help="A .json or .csv file, or for YOLO and LabelMe a folder.", metavar="PATH")],
+    format: Annotated[
+        str | None, Option(help="Default: by the suffix of --out.", metavar="|".join(writers.FORMATS))
+    ] = None,
+    split: options.Split = None,
+    images: options.Images = None,
+    class_property: Annotated[
+        str | None, Option(help="For GeoJSON: the property that holds a feature's class.", metavar="NAME")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a dataset as COCO, YOLO, LabelMe or CSV."""
+    written = writers.convert(
+        dataset, out, format=format, split=split, images=images, class_property=class_property, overwrite=overwrite
+    )
+    wrote(f"{written.objects} objects in {written.images} images", out)
+    if written.left_out:
+        note(f"Left out: {counted(written.left_out)}.")

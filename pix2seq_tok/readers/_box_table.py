@@ -1,0 +1,183 @@
+"""A CSV with a row an object and named columns, as DeepForest, TensorFlow's examples and makesense.ai write it."""
+
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from .._base.errors import naming
+from ..columns import Annotations
+from ._attributes import numbers_in_order
+from ._drawings import Drawing, Shape, read_listed, splits_of
+from ._files import head_of
+from ._shapes import number, rotated_corners
+from ._source import Source
+from ._spreadsheets import DELIMITERS, read_rows, unescaped, with_decimal_point
+
+# The names that each column may have, the likeliest first, in lower case and with only letters and digits.
+_NAMES = {
+    "image": "imagepath filename imagename imagefile filepath image img file path imgpath imgname imageid",
+    "label": "label class classname labelname category categoryname name",
+    "class_id": "classid categoryid labelid",
+    "left": "xmin x1 left bboxx xtl minx",
+    "top": "ymin y1 top bboxy ytl miny",
+    "right": "xmax x2 right xbr maxx",
+    "bottom": "ymax y2 bottom ybr maxy",
+    "centre_x": "cx xcenter centerx xcentre centrex",
+    "centre_y": "cy ycenter centery ycentre centrey",
+    "x": "x",
+    "y": "y",
+    "box_width": "boxwidth bboxwidth bboxw w",
+    "box_height": "boxheight bboxheight bboxh h",
+    "image_width": "imagewidth imgwidth",
+    "image_height": "imageheight imgheight",
+    "width": "width",
+    "height": "height",
+    "degrees": "angledegrees",
+    "angle": "angle rotation",
+    "score": "score confidence conf",
+    "text": "text",
+    "split": "split subset",
+}
+_CORNERS = ("left", "top", "right", "bottom")
+_SIDES = ("box_width", "box_height")
+# The columns that give a shape, in the order in which they are tried. With sides, x and y are the top left corner.
+_LAYOUTS = (_CORNERS, ("left", "top", *_SIDES), ("centre_x", "centre_y", *_SIDES), ("x", "y", *_SIDES), ("x", "y"))
+_ROTATED = ("centre_x", "centre_y", *_SIDES, "degrees")
+_MAX_TITLE_ROWS = 10
+_MAX_FRACTION = 1.05  # a box may reach a little out of its image
+
+
+class _Header(NamedTuple):
+    columns: dict[str, int]  # by their keys in _NAMES
+    layout: tuple[str, ...]
+
+
+def recognises(file: Path) -> bool:
+    return file.suffix.lower() in (".csv", ".tsv") and _delimiter(file) is not None
+
+
+def splits(source: Source) -> list[str]:
+    return splits_of([drawing for file in source.every_file for drawing in _drawings(file, {})], source)
+
+
+def read(source: Source) -> Annotations:
+    class_ids: dict[str, str] = {}
+    drawings = [drawing for file in source.every_file for drawing in _drawings(file, class_ids)]
+    return read_listed(drawings, source, sorted(class_ids, key=lambda name: numbers_in_order(class_ids[name])))
+
+
+def _delimiter(file: Path) -> str | None:
+    lines = [line for line in head_of(file).decode("latin-1").split("\n") if line.strip()][:_MAX_TITLE_ROWS]
+    return next((mark for line in lines for mark in DELIMITERS if _header(line.split(mark))), None)
+
+
+def _header(cells: list[str]) -> _Header | None:
+    """None unless the cells name an image and a shape."""
+    names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
+    columns = {}
+    for key, spellings in _NAMES.items():
+        present = [name for name in spellings.split() if name in names]
+        if present:
+            columns[key] = names.index(present[0])
+    # Plain "width" and "height" are the image's if other columns give the box's, and otherwise the box's.
+    owner = "image" if "right" in columns or "box_width" in columns else "box"
+    for side in ("width", "height"):
+        if side in columns and f"{owner}_{side}" not in columns:
+            columns[f"{owner}_{side}"] = columns.pop(side)
+    layout = next((keys for keys in _LAYOUTS if columns.keys() >= set(keys)), None)
+    return _Header(columns, layout) if layout and "image" in columns else None
+
+
+def _drawings(file: Path, class_ids: dict[str, str]) -> list[Drawing]:
+    """`class_ids` gets each class's number, where the table has both."""
+    delimiter = _delimiter(file) or ","
+    with naming(file):
+        rows = read_rows(file, delimiter)
+        found = next(((i, header) for i, (_, cells) in enumerate(rows) if (header := _header(cells))), None)
+        if found is None:
+            raise ValueError("its first row must name the columns, such as image_path, xmin, ymin, xmax, ymax, label.")
+    start, header = found
+    titles = [cell.strip() for cell in rows[start][1]]
+    used = {"image", "label", "class_id", "image_width", "image_height", "angle", "score", "text", "split"}
+    used |= {*header.layout, *(_ROTATED if "degrees" in header.columns else ())}
+    used_positions = {position for key, position in header.columns.items() if key in used}
+    further = {title: i for i, title in enumerate(titles) if title and i not in used_positions}
+
+    drawings: dict[tuple[str, str], Drawing] = {}
+    for line, cells in rows[start + 1 :]:
+        if [cell.strip() for cell in cells] == titles:  # as where files were joined
+            continue
+        with naming(f"{file}, line {line}"):
+            if any(cell.strip() for cell in cells[len(titles) :]):
+                raise ValueError("it has more values than the header has columns. Write decimals with a point.")
+            cells = cells + [""] * (len(titles) - len(cells))
+            row = _Row({key: cells[position] for key, position in header.columns.items()}, delimiter)
+            if not row.text("image"):
+                raise ValueError(f"it has no {titles[header.columns['image']]}. Fill that in, or remove the row.")
+            key = row.text("image"), row.text("split")
+            if key not in drawings:
+                sides = [row.number(side) if row.text(side) else None for side in ("image_width", "image_height")]
+                drawings[key] = Drawing(file, key[0], sides[0], sides[1], [], key[1] or None)
+            shape = _shape(row, header, drawings[key].left_out)
+        if shape:
+            shape.attributes = {title: unescaped(cells[position]) for title, position in further.items()}
+            drawings[key].shapes.append(shape)
+            if row.text("class_id"):
+                class_ids.setdefault(shape.label, row.text("class_id"))
+    _mark_fractions(list(drawings.values()))
+    return list(drawings.values())
+
+
+class _Row(NamedTuple):
+    cells: dict[str, str]
+    delimiter: str
+
+    def text(self, key: str) -> str:
+        return unescaped(self.cells.get(key, "").strip())
+
+    def number(self, key: str) -> float:
+        return number(with_decimal_point(self.text(key), self.delimiter), f"its {key.replace('_', ' ')}")
+
+
+def _shape(row: _Row, header: _Header, left_out: Counter[str]) -> Shape | None:
+    """None for a row that only lists an image without objects."""
+    if all(row.text(key).lower() in ("", "nan", "na") for key in header.layout):
+        left_out["labels without a shape"] += bool(row.text("label"))
+        return None
+    if row.text("angle") and row.number("angle"):
+        raise ValueError("it has an angle of unknown unit. If that is degrees clockwise, call it angle_degrees.")
+    values = [row.number(key) for key in header.layout]
+    if len(values) == 4 and not any(values):  # DeepForest's mark for an empty image
+        left_out["boxes of four zeros"] += 1
+        return None
+    shape = Shape(row.text("label") or row.text("class_id") or "object", "box" if len(values) == 4 else "point", values)
+    shape.score = with_decimal_point(row.text("score"), row.delimiter) or None
+    shape.text = unescaped(row.cells["text"]) if "text" in row.cells else None
+    if header.layout[2:] == _SIDES:
+        x, y, width, height = values
+        if header.layout[0] == "centre_x":
+            x -= width / 2
+            y -= height / 2
+        shape.points = [x, y, x + width, y + height]
+    if row.text("degrees") and shape.kind == "box":
+        angle = math.radians(row.number("degrees"))
+        if "centre_x" not in header.columns:
+            raise ValueError("a box with angle_degrees needs the columns cx, cy, box_width and box_height.")
+        shape.kind = "rotated"
+        shape.rotated_box = [
+            *(row.number(key) for key in _ROTATED[:2]),
+            *(abs(row.number(key)) for key in _SIDES),
+            angle,
+        ]
+        shape.points = rotated_corners(shape.rotated_box)
+    return shape
+
+
+def _mark_fractions(drawings: list[Drawing]) -> None:
+    """Open Images and some tools write fractions of the image's size. No real dataset lies within one pixel."""
+    shapes = [shape for drawing in drawings for shape in drawing.shapes]
+    if all(shape.kind != "rotated" and max(shape.points) <= _MAX_FRACTION for shape in shapes):
+        for drawing in drawings:
+            drawing.in_fractions = True
