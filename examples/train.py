@@ -14,7 +14,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,11 @@ import pix2seq_tok as p2s
 from pix2seq_tok import coco, readers, scenes
 from pix2seq_tok.data import Config, TokenDataset
 from pix2seq_tok.nn import token_loss
+
+CHECKPOINT_EVERY = 100  # steps
+WARM_UP = 0.04  # the share of the steps in which the learning rate rises
+COOL_DOWN = 0.4  # the share in which it falls
+VALIDATION_SCENES = 200
 
 
 @dataclass
@@ -52,110 +57,149 @@ class Settings:
     scene_count: int = 4000
 
 
-def load_data(path: Path | None, settings: Settings) -> list[readers.Annotations]:
+def read_settings(config: Config, changes: list[str]) -> Settings:
+    """The config's settings, with each KEY=JSON of `changes`."""
+    values = dict(config.train)
+    for change in changes:
+        key, _, value = change.partition("=")
+        values[key] = json.loads(value)
+    unknown = values.keys() - asdict(Settings()).keys()
+    if unknown:
+        raise ValueError(f"There is no setting {min(unknown)!r}. There are: {', '.join(asdict(Settings()))}.")
+    return msgspec.convert(values, Settings, strict=False)  # YAML reads 1e-3 as text
+
+
+def load_data(path: Path | None, settings: Settings) -> tuple[p2s.Annotations, p2s.Annotations]:
+    """The training images, and the held-out ones."""
     if path:
-        return [readers.read(path, split=split) for split in (settings.train_split, settings.test_split)]
-    counts = (settings.scene_count, min(settings.scene_count, 200))
-    return [scenes.generate(n, size=settings.scene_size, kind=settings.scenes, seed=i) for i, n in enumerate(counts)]
+        return readers.read(path, split=settings.train_split), readers.read(path, split=settings.test_split)
+    options = {"size": settings.scene_size, "kind": settings.scenes}
+    training = scenes.generate(settings.scene_count, seed=0, **options)
+    held_out = scenes.generate(min(settings.scene_count, VALIDATION_SCENES), seed=1, **options)
+    return training, held_out
 
 
-def batches(dataset: TokenDataset, settings: Settings, first_step: int, rank: int, world: int) -> Iterator[Any]:
+def batches(dataset: TokenDataset, settings: Settings, first_step: int, rank: int, world_size: int) -> Iterator[Any]:
     """Endless batches from `first_step` on: the same ones whether or not the run was interrupted."""
-    sampler = DistributedSampler(dataset, world, rank, seed=settings.seed)
-    size = min(settings.batch_size, len(sampler))
-    first_epoch, done = divmod(first_step, len(sampler) // size)
+    sampler = DistributedSampler(dataset, world_size, rank, seed=settings.seed)
+    batch_size = min(settings.batch_size, len(sampler))
+    first_epoch, batches_done = divmod(first_step, len(sampler) // batch_size)
     for epoch in count(first_epoch):
         sampler.set_epoch(epoch)
         dataset.set_epoch(epoch)
-        left = list(sampler)[done * size :] if epoch == first_epoch else list(sampler)
+        indices = list(sampler)
+        if epoch == first_epoch:
+            indices = indices[batches_done * batch_size :]
         yield from DataLoader(
-            dataset, size, sampler=left, drop_last=True, collate_fn=dataset.collate, num_workers=settings.workers
+            dataset,
+            batch_size,
+            sampler=indices,
+            drop_last=True,
+            collate_fn=dataset.collate,
+            num_workers=settings.workers,
         )
 
 
+def learning_rate(step: int, settings: Settings) -> float:
+    """A short warm-up, a plateau, and a linear fall to just above 0."""
+    progress = step / settings.steps
+    return settings.learning_rate * min(progress / WARM_UP, 1, (1.005 - progress) / COOL_DOWN)
+
+
+def save(checkpoint: Path, model: Pix2Seq, optimizer: torch.optim.Optimizer, settings: Settings, step: int) -> None:
+    state = {
+        "model": model.state_dict(),
+        "optimizer": optimizer.state_dict(),
+        "step": step,
+        "settings": asdict(settings),
+    }
+    partial = checkpoint.with_suffix(".partial")  # an interrupted save leaves the last checkpoint whole
+    torch.save(state, partial)
+    partial.replace(checkpoint)
+
+
+def resume(checkpoint: Path, model: Pix2Seq, optimizer: torch.optim.Optimizer, settings: Settings) -> int:
+    """Load the checkpoint, and return the number of steps that it has done."""
+    saved = torch.load(checkpoint, map_location="cpu")
+    saved_tok = p2s.Tokenizer.load(checkpoint.with_name("tokenizer.json"))
+    if saved["settings"] != asdict(settings) or saved_tok != model.tok:
+        raise ValueError(f"{checkpoint} was made with other settings. Choose another --out.")
+    model.load_state_dict(saved["model"])
+    optimizer.load_state_dict(saved["optimizer"])
+    return saved["step"]
+
+
 def train(model: Pix2Seq, dataset: TokenDataset, settings: Settings, checkpoint: Path, stop_at: int) -> None:
-    rank, world = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+    rank = distributed.get_rank() if distributed.is_initialized() else 0
+    world_size = distributed.get_world_size() if distributed.is_initialized() else 1
     device = next(model.parameters()).device
     optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
-    done = 0
+    steps_done = 0
     if checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=device)
-        if (
-            saved["settings"] != asdict(settings)
-            or p2s.Tokenizer.load(checkpoint.with_name("tokenizer.json")) != model.tok
-        ):
-            raise ValueError(f"{checkpoint} was made with other settings. Choose another --out.")
-        model.load_state_dict(saved["model"])
-        optimizer.load_state_dict(saved["optimizer"])
-        done = saved["step"]
+        steps_done = resume(checkpoint, model, optimizer, settings)
     elif rank == 0:
         model.tok.save(checkpoint.with_name("tokenizer.json"))
 
-    network = torch.nn.parallel.DistributedDataParallel(model) if world > 1 else model
-    started, losses = time.monotonic(), []
-    for step, batch in enumerate(
-        islice(batches(dataset, settings, done, rank, world), max(stop_at - done, 0)), done + 1
-    ):
-        images, inputs, targets, weights = (batch[key].to(device) for key in ("images", "inputs", "targets", "weights"))
-        loss = token_loss(network(images, inputs), targets, weights, tok=model.tok, soft_bins=settings.soft_bins)
-        progress = step / settings.steps  # a short warm-up, a plateau, and a linear fall
-        optimizer.param_groups[0]["lr"] = settings.learning_rate * min(progress / 0.04, 1, (1.005 - progress) / 0.4)
+    network = torch.nn.parallel.DistributedDataParallel(model) if world_size > 1 else model
+    started = time.monotonic()
+    losses = []
+    steps = range(steps_done + 1, stop_at + 1)
+    for step, batch in zip(steps, batches(dataset, settings, steps_done, rank, world_size), strict=False):
+        batch = {name: tensor.to(device) for name, tensor in batch.items()}
+        logits = network(batch["images"], batch["inputs"])
+        loss = token_loss(logits, batch["targets"], batch["weights"], tok=model.tok, soft_bins=settings.soft_bins)
+        optimizer.param_groups[0]["lr"] = learning_rate(step, settings)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         losses.append(loss.detach())
-        if rank == 0 and (step % 100 == 0 or step == stop_at):
-            mean = torch.stack(losses[-100:]).mean()
-            print(f"step {step}/{settings.steps}  loss {mean:.3f}  {time.monotonic() - started:.0f} s", flush=True)
-            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
-            torch.save({**state, "step": step, "settings": asdict(settings)}, checkpoint.with_suffix(".partial"))
-            checkpoint.with_suffix(".partial").replace(checkpoint)
+        if rank == 0 and (step % CHECKPOINT_EVERY == 0 or step == stop_at):
+            mean_loss = torch.stack(losses[-CHECKPOINT_EVERY:]).mean()
+            print(f"step {step}/{settings.steps}  loss {mean_loss:.3f}  {time.monotonic() - started:.0f} s", flush=True)
+            save(checkpoint, model, optimizer, settings, step)
 
 
 def predict(model: Pix2Seq, dataset: TokenDataset, min_objects: int = 0) -> list[p2s.Objects]:
     """Scored objects for each image, in its original pixels."""
     model.eval()
+    device = next(model.parameters()).device
     predictions = []
     for batch in DataLoader(dataset, 32, collate_fn=dataset.collate):
-        ids, logits = model.generate(batch["images"].to(next(model.parameters()).device), min_objects)
-        decoded = p2s.decode_scored(model.tok, ids, logits, width=1, height=1)
-        for index, found in zip(batch["indices"].tolist(), decoded, strict=True):
+        decoded = model.predict(batch["images"].to(device), min_objects)
+        for index, objects in zip(batch["indices"].tolist(), decoded, strict=True):
             truth = dataset.annotations[index]
-            predictions.append(dataset.augment.restore(found, width=truth.width, height=truth.height))
+            predictions.append(dataset.augment.restore(objects, width=truth.width, height=truth.height))
     return predictions
 
 
 def run(arguments: argparse.Namespace) -> None:
     config = Config(arguments.config)
-    changes = {key: json.loads(value) for key, _, value in (item.partition("=") for item in arguments.set)}
-    written = Settings(**config.train | changes)  # refuses unknown keys
-    settings = msgspec.convert(asdict(written), Settings, strict=False)  # YAML reads 1e-3 as text
-    training, testing = load_data(arguments.data, settings)
+    settings = read_settings(config, arguments.set)
+    training, held_out = load_data(arguments.data, settings)
     dataset = config.dataset(training, seed=settings.seed)
 
     device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
     if "RANK" in os.environ:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     torch.manual_seed(settings.seed)
-    model = Pix2Seq(dataset.tok, settings.max_tokens, settings.dim, settings.layers, settings.plain_embedding).to(
-        device
-    )
+    model = Pix2Seq(dataset.tok, settings.max_tokens, settings.dim, settings.layers, settings.plain_embedding)
+    model.to(device)
     train(model, dataset, settings, arguments.out / "checkpoint.pt", min(arguments.stop_at, settings.steps))
     if distributed.is_initialized():
         distributed.destroy_process_group()
+    if os.environ.get("RANK", "0") != "0":
+        return
 
-    if os.environ.get("RANK", "0") == "0":
-        results = coco.results(predict(model, config.dataset(testing, training=False), settings.min_objects), testing)
-        metrics = coco.evaluate(testing, results)
-        (arguments.out / "predictions.json").write_text(json.dumps(results))
-        (arguments.out / "metrics.json").write_text(json.dumps(metrics, indent=2))
-        print(
-            f"{metrics['task']} on {len(testing)} held-out images: AP {metrics['ap']:.3f}, AP50 {metrics['ap50']:.3f}"
-        )
+    predictions = predict(model, config.dataset(held_out, training=False), settings.min_objects)
+    results = coco.results(predictions, held_out)
+    metrics = coco.evaluate(held_out, results)
+    (arguments.out / "predictions.json").write_text(json.dumps(results))
+    (arguments.out / "metrics.json").write_text(json.dumps(metrics, indent=2))
+    print(f"{metrics['task']} on {len(held_out)} held-out images: AP {metrics['ap']:.3f}, AP50 {metrics['ap50']:.3f}")
 
 
-if __name__ == "__main__":
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("config", type=Path)
     parser.add_argument("--data", type=Path, help="a dataset with splits; without it, generated scenes")
@@ -163,6 +207,10 @@ if __name__ == "__main__":
     parser.add_argument("--set", action="append", default=[], metavar="KEY=JSON", help="change a train setting")
     parser.add_argument("--stop-at", type=int, default=math.inf, metavar="STEP", help="stop early, to resume later")
     try:
-        run(parser.parse_args())
+        run(parser.parse_args(words))
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
