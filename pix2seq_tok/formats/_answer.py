@@ -15,6 +15,7 @@ _CONTROL = re.compile(
     r"|<\|(?:im_end|endoftext|end_of_text|end|eot_id|user)\|>|<｜end▁of▁sentence｜>|```\w*"
 )
 CUT_TAG = re.compile(r"<[/|]?[\w|]{0,40}\Z")
+_MAX_CUT_TAG_LENGTH = 50
 
 _NUMBER = r"(?<![A-Za-z_\d.])-?(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+|px|%)?"
 _GAP = r"""[\s,;"'，、]{1,40}"""
@@ -73,6 +74,11 @@ def answer_of(text: str) -> tuple[str, int | None]:
             opened_at = tag.start()
     parts.append(text[position:opened_at])
     return "".join(parts).ljust(len(text), "\n"), opened_at
+
+
+def ends_inside_tag(text: str, start: int) -> bool:
+    """Whether the text stops in the middle of a tag that begins at `start` or later."""
+    return bool(CUT_TAG.search(text, max(start, len(text) - _MAX_CUT_TAG_LENGTH)))
 
 
 def without_control(text: str) -> str:

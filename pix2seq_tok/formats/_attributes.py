@@ -8,20 +8,23 @@ from typing import Any, ClassVar
 
 from .._base.checks import whole
 from . import _patterns as patterns
-from ._answer import CUT_TAG, without_control
+from ._answer import ends_inside_tag, without_control
 from ._found import Found, Span, number
 from ._numbers import Scale
 from ._syntax import Item, Labels, Shape, Syntax
 
 MOST_NUMBERED = 200  # a regular expression cannot count, so a constraint spells out x1, x2 and so on
 
-_TAG = re.compile(r"""<points?(?![a-z])((?:"[^"<]*"|[^<>])*)(?:>([^<]*)(</points?>)?)?""")
+_TAG = re.compile(
+    r"""<points?(?![a-z])(?P<attributes>(?:"[^"<]*"|[^<>])*)(?:>(?P<content>[^<]*)(?P<closing></points?>)?)?"""
+)
 # A value without quotes is whole only if something follows it.
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'])([xy][0-9]*|alt|coords) *= *(?:"([^"]*)"|'([^']*)'|([-\d.]+)(?=[\s>]))""")
-_FRAME, _WORD = re.compile(r"[^\t;]+"), re.compile(r"[^\s,]+")
+_FRAME = re.compile(r"[^\t;]+")
+_WORD = re.compile(r"[^\s,]+")
 _FREE_TEXT = '[^<>"]*'  # those three are escaped
 
-Points = list[tuple[Span, list[str]]]
+Points = list[tuple[Span, list[str]]]  # each with its numbers as written
 
 
 class Attributes(Syntax, frozen=True, kw_only=True, tag="attributes"):
@@ -48,44 +51,55 @@ class Attributes(Syntax, frozen=True, kw_only=True, tag="attributes"):
         return "<point" in text
 
     def _read(self, text: str, found: Found) -> None:
-        end = 0
+        position = 0
         for tag in _TAG.finditer(text):
-            written = list(_ATTRIBUTE.finditer(text, tag.start(1), tag.end(1) + (tag[2] is not None)))
-            named, end = {attribute[1]: attribute for attribute in written}, tag.end()
-            if len(named) < len(written):
-                found.fault(tag.start(), "an attribute is repeated, so the points cannot be paired", end)
-                continue
-            alt, coords = named.pop("alt", None), named.pop("coords", None)
-            inner = without_control(tag[2] or "").strip()
-            if alt and not (self.coords and inner):
-                found.accounted.append(alt.span())
-                label = _value(alt)
-            else:
-                label = inner
-            if tag[2] and inner == label.strip():
-                found.accounted.append(tag.span(2))
-            points = _listed(coords, found) if self.coords else _paired(named, found)
-            if not tag[3]:
-                found.fault(tag.start(), "this tag is not closed, so its points or its label may be cut short", end)
-            elif not (coords if self.coords else named):
-                found.fault(tag.start(), f"this tag has no {'coords' if self.coords else 'x and y attributes'}", end)
-            for span, words in points:
-                found.point(tag.span() if len(points) == 1 else span, words, html.unescape(label))
-        if end and CUT_TAG.search(text, max(end, len(text) - 50)):
-            found.fault(end, "the text ends inside a tag, so it is cut short")
+            self._read_tag(tag, found)
+            position = tag.end()
+        if position and ends_inside_tag(text, position):
+            found.fault(position, "the text ends inside a tag, so it is cut short")
         found.says_none |= "Therearenone" in "".join(text.split())
+
+    def _read_tag(self, tag: re.Match[str], found: Found) -> None:
+        stop = tag.end("attributes") if tag["content"] is None else tag.start("content")  # with the > if there is one
+        written = list(_ATTRIBUTE.finditer(tag.string, tag.start("attributes"), stop))
+        attributes = {attribute[1]: attribute for attribute in written}
+        if len(attributes) < len(written):
+            found.fault(tag.start(), "an attribute is repeated, so the points cannot be paired", tag.end())
+            return
+        alt = attributes.pop("alt", None)
+        coords = attributes.pop("coords", None)
+
+        content = without_control(tag["content"] or "").strip()
+        label = content
+        if alt and not (self.coords and content):
+            found.read_spans.append(alt.span())
+            label = _value(alt)
+        if tag["content"] and content == label.strip():
+            found.read_spans.append(tag.span("content"))
+
+        points = _listed_points(coords, found) if self.coords else _paired_points(attributes, found)
+        if not tag["closing"]:
+            found.fault(tag.start(), "this tag is not closed, so its points or its label may be cut short", tag.end())
+        elif self.coords and not coords:
+            found.fault(tag.start(), "this tag has no coords", tag.end())
+        elif not self.coords and not attributes:
+            found.fault(tag.start(), "this tag has no x and y attributes", tag.end())
+        for span, words in points:
+            found.add_point(tag.span() if len(points) == 1 else span, words, html.unescape(label))
 
     def _write(self, items: list[Item], scale: Scale) -> str:
         tags = []
-        for label, same in groupby(items, key=lambda item: _escaped(item.label)):
-            points = [[scale.spell(k, self.digits) for k in item.rings[0]] for item in same]
+        for label, neighbours in groupby(items, key=lambda item: _escaped(item.label)):
+            points = [[scale.spell(k, self.digits) for k in item.rings[0]] for item in neighbours]
             if self.coords:
                 listed = " ".join(f"{i} {x} {y}" for i, (x, y) in enumerate(points, 1))
                 tags.append(f'<points coords="1 {listed}">{label}</points>')
+            elif len(points) == 1:
+                [(x, y)] = points
+                tags.append(f'<point x="{x}" y="{y}" alt="{label}">{label}</point>')
             else:
-                name, suffixes = ("point", [""]) if len(points) == 1 else ("points", range(1, len(points) + 1))
-                pairs = (f'x{i}="{x}" y{i}="{y}"' for i, (x, y) in zip(suffixes, points, strict=True))
-                tags.append(f'<{name} {" ".join(pairs)} alt="{label}">{label}</{name}>')
+                pairs = " ".join(f'x{i}="{x}" y{i}="{y}"' for i, (x, y) in enumerate(points, 1))
+                tags.append(f'<points {pairs} alt="{label}">{label}</points>')
         return " ".join(tags)
 
     def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
@@ -100,17 +114,22 @@ class Attributes(Syntax, frozen=True, kw_only=True, tag="attributes"):
         return {"regex": patterns.either([patterns.several(one, " "), patterns.literal(self._empty)])}
 
 
-def _paired(named: dict[str, re.Match[str]], found: Found) -> Points:
-    found.accounted += [attribute.span() for attribute in named.values()]
-    suffixes = dict.fromkeys(name[1:] for name in named)
-    pairs = ([named[name] for name in (f"x{suffix}", f"y{suffix}") if name in named] for suffix in suffixes)
-    return [((min(a.start() for a in pair), max(a.end() for a in pair)), list(map(_value, pair))) for pair in pairs]
+def _paired_points(attributes: dict[str, re.Match[str]], found: Found) -> Points:
+    """x1 goes with y1, and so on. A point that lacks one of them has one number."""
+    found.read_spans += [attribute.span() for attribute in attributes.values()]
+    points: Points = []
+    for suffix in dict.fromkeys(name[1:] for name in attributes):
+        pair = [attributes[name] for name in (f"x{suffix}", f"y{suffix}") if name in attributes]
+        start = min(attribute.start() for attribute in pair)
+        stop = max(attribute.end() for attribute in pair)
+        points.append(((start, stop), list(map(_value, pair))))
+    return points
 
 
-def _listed(coords: re.Match[str] | None, found: Found) -> Points:
+def _listed_points(coords: re.Match[str] | None, found: Found) -> Points:
     if coords is None:
         return []
-    found.accounted.append(coords.span())
+    found.read_spans.append(coords.span())
     points: Points = []
     frames = list(_FRAME.finditer(coords.string, *coords.span(coords.lastindex or 0)))
     found.says_none |= not frames
@@ -118,14 +137,12 @@ def _listed(coords: re.Match[str] | None, found: Found) -> Points:
         words = list(_WORD.finditer(coords.string, *frame.span()))
         triples = [words[i : i + 3] for i in range(1, len(words), 3)]
         if len(words) % 3 != 1 or not triples:
-            found.fault(
-                frame.start(), f"expected an image's number and an id, x and y for each point, got {len(words)} numbers"
-            )
+            message = f"expected an image's number and an id, x and y for each point, got {len(words)} numbers"
+            found.fault(frame.start(), message)
         elif number(words[0][0]) != 1:
-            for triple in triples:
-                found.fault(
-                    triple[0].start(), f"this point is in image or frame {words[0][0]:.20}, and only image 1 is read"
-                )
+            message = f"this point is in image or frame {words[0][0]:.20}, and only image 1 is read"
+            for point_id, _, _ in triples:
+                found.fault(point_id.start(), message)
         else:
             points += [((x.start(), y.end()), [x[0], y[0]]) for _, x, y in triples]
     return points

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.checks import image_side, one_of
-from ..tokenizer._tokenizer import Tokenizer
+from ..tokenizer import Tokenizer
 from ._convert import look_up, names_of, needs_size
 from ._format import Format
 from ._registry import get

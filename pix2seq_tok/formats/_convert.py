@@ -10,7 +10,7 @@ from .._base.checks import MAX_LENGTH, Ints, image_side, one_of
 from .._base.errors import DecodeError, Errors, Problem, strict_error
 from .._base.names import SEVERAL, Names
 from ..columns import Categories, Objects
-from ..tokenizer._tokenizer import Tokenizer
+from ..tokenizer import Tokenizer
 from ._format import Format
 from ._logprobs import span_scores
 from ._numbers import RESIZING, Scale, scale_of

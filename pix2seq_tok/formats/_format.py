@@ -49,8 +49,9 @@ class Format(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for syntax in (self.syntax, *self.also_reads):
             if not isinstance(syntax, Syntax):
                 raise ValueError(f"A syntax is a formats.Json, Tokens, Phrases or Attributes, got {syntax!r:.60}.")
-            gridded = self.numbers.frame in ("image", "cells") and not self.numbers.decimals
-            if isinstance(syntax, Phrases) and syntax._counts_cells and not (gridded and syntax._shapes == ("boxes",)):
+            counts_cells = isinstance(syntax, Phrases) and syntax._counts_cells
+            has_grid = self.numbers.frame in ("image", "cells") and not self.numbers.decimals
+            if counts_cells and not (has_grid and syntax._shapes == ("boxes",)):
                 raise ValueError(
                     'A box of two numbers needs whole bins in the frame "image" or "cells", and no other shape.'
                 )

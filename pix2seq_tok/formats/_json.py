@@ -15,7 +15,7 @@ from ._json_scan import Scan
 from ._numbers import Scale
 from ._syntax import Item, Labels, Shape, Syntax
 
-_DATA = re.compile(r"""[\d{}"']""")
+_DATA = re.compile(r"""[\d{}"']""")  # what prose round a plain list does not hold
 _ANY_STRING = r'"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _IS_BRACE = bytes(byte in b"{}" for byte in range(256))
 
@@ -60,27 +60,33 @@ class Json(Syntax, frozen=True, kw_only=True, tag="json"):
         return any(key in text for key in self._keys.values())
 
     def _read_plain(self, text: str, found: Found) -> bool:
-        start, stop = text.find("["), text.rfind("]") + 1
+        start = text.find("[")
+        stop = text.rfind("]") + 1
         if not self.box_key or _DATA.search(text, 0, start) or _DATA.search(text, stop):
             return False
+        listed = text[start:stop]
         try:
-            items = self._decode(listed := text[start:stop])
+            items = self._decode(listed)
         except (msgspec.DecodeError, UnicodeError):
             return False
-        (left, top), (right, bottom) = found.scale.low, found.scale.high
+        left, top = found.scale.low
+        right, bottom = found.scale.high
         boxes: list[float] = []
         for item in items:
-            x1, y1, x2, y2 = box = item.box
+            x1, y1, x2, y2 = item.box
             if not (left <= x1 <= x2 <= right and top <= y1 <= y2 <= bottom):
                 return False
-            boxes += box
+            boxes += item.box
+
         # The decoder gives no positions. Where no key repeats and no label holds a brace, the braces are the spans.
-        braces = np.frombuffer(text.encode("ascii", "replace").translate(_IS_BRACE), bool).nonzero()[0]
-        if not 0 < 2 * len(items) == len(braces) == listed.count(":"):
+        is_brace = np.frombuffer(text.encode("ascii", "replace").translate(_IS_BRACE), bool)
+        spans = is_brace.nonzero()[0]
+        if not items or len(spans) != 2 * len(items) or listed.count(":") != 2 * len(items):
             return False
-        ends = braces[1::2]
-        ends += 1
-        found.boxes, found.labels, found.spans = boxes, [item.label for item in items], braces
+        spans[1::2] += 1
+        found.boxes = boxes
+        found.labels = [item.label for item in items]
+        found.spans = spans
         return True
 
     def _read(self, text: str, found: Found) -> None:

@@ -11,6 +11,8 @@ from .._base.checks import Floats, Ints
 
 _SPECIAL = re.compile(rb"<(?!0x)[^<>\s]+>")  # a server may leave such a token out of the text
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")  # as SentencePiece names one
+_ANY_BYTE = (0, 255)
+_VISIBLE_ASCII = (33, 126)
 
 
 class _Token(msgspec.Struct):
@@ -37,48 +39,66 @@ def span_scores(text: str, spans: Ints, logprobs: Any) -> Floats:
     pieces, values = _tokens(logprobs)
     if not len(spans):
         return np.zeros(0)
-    data = np.frombuffer(text.encode(errors="replace"), np.uint8)
-    shown = set(_SPECIAL.findall(data.tobytes()))
-    kept = np.array([piece in shown or not _SPECIAL.fullmatch(piece) for piece in pieces], bool)
-    (starts, stops), values = _places(data, list(compress(pieces, kept))), values[kept]
-    first_bytes = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
-    bounds = zip(*first_bytes[spans].T.tolist(), strict=True)
-    means = np.array([values[stops.searchsorted(a, "right") : starts.searchsorted(b)].mean() for a, b in bounds])
+    encoded = text.encode(errors="replace")
+    special_in_text = set(_SPECIAL.findall(encoded))
+    is_in_text = [piece in special_in_text or not _SPECIAL.fullmatch(piece) for piece in pieces]
+    values = values[np.array(is_in_text, bool)]
+    text_bytes = np.frombuffer(encoded, np.uint8)
+    token_starts, token_stops = _token_bounds(text_bytes, list(compress(pieces, is_in_text)))
+
+    starts_character = text_bytes & 0xC0 != 0x80  # UTF-8 goes on with bytes of the form 10xxxxxx
+    byte_spans = np.append(np.flatnonzero(starts_character), len(text_bytes))[spans]  # (N, 2)
+    first_tokens = token_stops.searchsorted(byte_spans[:, 0], "right")
+    stop_tokens = token_starts.searchsorted(byte_spans[:, 1])
+    means = np.array([values[first:stop].mean() for first, stop in zip(first_tokens, stop_tokens, strict=True)])
     if np.isnan(means).any():
         raise ValueError(f"logprobs has no number for a token of object {np.isnan(means).argmax()}.")
     return np.asarray(np.exp(means))
 
 
 def _tokens(logprobs: Any) -> tuple[list[bytes], Floats]:
-    wanted = 'logprobs must have "content", or "tokens" and "token_logprobs", as a server gives them for one choice'
+    """Each token's bytes and log-probability."""
     try:
-        given = msgspec.convert(
-            {"content": logprobs} if isinstance(logprobs, list) else logprobs, _Logprobs, from_attributes=True
-        )
-        if (tokens := given.content) is None:
-            if given.tokens is None or given.token_logprobs is None:
-                raise ValueError("it has neither")
+        document = {"content": logprobs} if isinstance(logprobs, list) else logprobs
+        given = msgspec.convert(document, _Logprobs, from_attributes=True)
+        if given.content is not None:
+            tokens = given.content
+        elif given.tokens is not None and given.token_logprobs is not None:
             tokens = [_Token(*pair) for pair in zip(given.tokens, given.token_logprobs, strict=True)]
-        pieces = [one.piece() for one in tokens]
+        else:
+            raise ValueError("it has neither")
+        pieces = [token.piece() for token in tokens]
     except ValueError as error:
-        raise ValueError(f"{wanted}: {error}.") from None
-    return pieces, np.array([one.logprob for one in tokens], np.float64)
+        raise ValueError(
+            'logprobs must have "content", or "tokens" and "token_logprobs", as a server gives them for one choice: '
+            f"{error}."
+        ) from None
+    return pieces, np.array([token.logprob for token in tokens], np.float64)
 
 
-def _places(data: Any, pieces: list[bytes]) -> tuple[Ints, Ints]:
+def _token_bounds(text_bytes: Any, pieces: list[bytes]) -> tuple[Ints, Ints]:
     """Where each token starts and stops among the text's bytes.
 
     The text may be only a part of what the tokens spell. A server that decodes tokens one by one garbles a character
     that spans several, and may lose spaces, which also shifts its `text_offset`. Then the visible ASCII is lined up,
     and a token with none of it covers the stretch between its neighbours.
     """
-    spelt, edges = np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
-    for low, high in ((0, 255), (33, 126)):
-        ours, theirs = (np.flatnonzero((part >= low) & (part <= high)) for part in (data, spelt))
-        if (shift := spelt[theirs].tobytes().rfind(data[ours].tobytes())) >= 0:
-            # The place of each such byte of the tokens; those outside the text are at -1, or past its end.
-            places = np.pad(ours, (shift + 1, len(theirs) - shift - len(ours) + 1), constant_values=(-1, len(data)))
-            ranks = theirs.searchsorted(edges)
-            before, after, blank = places[ranks] + 1, places[ranks + 1], ranks[1:] == ranks[:-1]
-            return np.where(blank, before[:-1], after[:-1]), np.where(blank, after[1:], before[1:])
+    token_bytes = np.frombuffer(b"".join(pieces), np.uint8)
+    token_offsets = np.cumsum([0, *map(len, pieces)])
+    for low, high in (_ANY_BYTE, _VISIBLE_ASCII):
+        in_text = np.flatnonzero((text_bytes >= low) & (text_bytes <= high))
+        in_tokens = np.flatnonzero((token_bytes >= low) & (token_bytes <= high))
+        shift = token_bytes[in_tokens].tobytes().rfind(text_bytes[in_text].tobytes())
+        if shift < 0:
+            continue
+        # For each such byte of the tokens, its position in the text: -1 before the text, and its length after it.
+        padding = (shift + 1, len(in_tokens) - shift - len(in_text) + 1)
+        positions = np.pad(in_text, padding, constant_values=(-1, len(text_bytes)))
+        ranks = in_tokens.searchsorted(token_offsets)  # (tokens + 1,): such bytes before each boundary
+        after_previous = positions[ranks] + 1
+        at_next = positions[ranks + 1]
+        has_none = ranks[1:] == ranks[:-1]
+        starts = np.where(has_none, after_previous[:-1], at_next[:-1])
+        stops = np.where(has_none, at_next[1:], after_previous[1:])
+        return starts, stops
     raise ValueError("The tokens in logprobs do not spell the text. Pass the text and the logprobs of the same reply.")

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from .._base.checks import MAX_VOCAB, Floats, Ints, one_of, whole
-from ..grammar._quantizer import Quantizer
+from ..grammar import Quantizer
 
 Size = tuple[float, float]
 

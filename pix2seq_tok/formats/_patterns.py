@@ -15,6 +15,7 @@ def literal(text: str) -> str:
 
 
 def around(template: str, *patterns: str) -> str:
+    """The template as it stands, with a pattern for each `{}`."""
     return filled("{}".join(map(literal, template.split("{}"))), *patterns)
 
 
@@ -30,30 +31,39 @@ def label(labels: Labels, excluded: str = "") -> str:
     return rf"[^ \t{never}]([^{never}]*[^ \t{never}])?"
 
 
-def several(pattern: str, between: str, least: int = 1) -> str:
-    more = "*" if least == 1 else f"{{{least - 1},}}"
-    return f"{pattern}({literal(between)}{pattern}){more}"
+def several(pattern: str, separator: str) -> str:
+    """The pattern once or more."""
+    return f"{pattern}({literal(separator)}{pattern})*"
 
 
 def coordinates(scale: Scale, digits: int = 1) -> tuple[str, str]:
     """A pair of numbers, as `Scale.spell` writes those inside the image."""
-    first, second = (
-        between(low, high, digits, scale.rule.decimals) for low, high in zip(scale.low, scale.high, strict=True)
-    )
+    first = between(scale.low[0], scale.high[0], digits, scale.rule.decimals)
+    second = between(scale.low[1], scale.high[1], digits, scale.rule.decimals)
     return first, second
 
 
 def between(low: int, high: int, digits: int = 1, decimals: int = 0) -> str:
+    """The bins from `low` to `high`, as `Scale.spell` writes them.
+
+    >>> between(8, 120)
+    '([8-9]|[1-9][0-9]|1[0-1][0-9]|120)'
+    """
     options = []
-    while low <= high:  # the largest block of numbers that differ in one digit, and freely in those after it
-        text, free = str(low).zfill(digits + decimals), 0
-        while free + 1 < len(text) and low % 10 ** (free + 1) == 0 and low + 10 ** (free + 1) - 1 <= high:
-            free += 1
-        first = int(text[-free - 1])
-        last = min(9, first + (high - low + 1) // 10**free - 1)
-        places = [*text[: -free - 1], f"[{first}-{last}]" if last > first else str(first), *["[0-9]"] * free]
+    while low <= high:
+        # Take the largest block of numbers from `low` that differ in one digit, and freely in those after it.
+        text = str(low).zfill(digits + decimals)
+        free_digits = 0
+        block = 1
+        while free_digits + 1 < len(text) and low % (10 * block) == 0 and low + 10 * block - 1 <= high:
+            free_digits += 1
+            block *= 10
+        first = int(text[-free_digits - 1])
+        last = min(9, first + (high - low + 1) // block - 1)
+        varying = f"[{first}-{last}]" if last > first else str(first)
+        characters = [*text[: -free_digits - 1], varying, *["[0-9]"] * free_digits]
         if decimals:
-            places.insert(-decimals, r"\.")
-        options.append("".join(places))
-        low += (last - first + 1) * 10**free
+            characters.insert(-decimals, r"\.")
+        options.append("".join(characters))
+        low += (last - first + 1) * block
     return either(options)

@@ -3,32 +3,49 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from ._answer import CUT_TAG, without_control
-from ._found import Found, number
+from ._answer import ends_inside_tag, without_control
+from ._found import Found, Span, number
 from ._syntax import TAG
 
 if TYPE_CHECKING:
     from ._phrases import Phrases
 
-_TAGGED = re.compile(r"(<[^<>]+>)([^<>]*)\{\}([^<>]*)(<[^<>]+>)")
+_TAGGED_TEMPLATE = re.compile(r"(<[^<>]+>)([^<>]*)\{\}([^<>]*)(<[^<>]+>)")
 _WORD = r"[^\s,;|()\[\]<>{}]+"
 _BRACKETS = {"(": ")", "[": "]", "<": ">", "{": "}"}
-_ALIKE = str.maketrans("[<{]>}", "((()))", " \t\r\n")
+_ONE_KIND_OF_BRACKET = str.maketrans("[<{]>}", "((()))", " \t\r\n")
 _TWO_NUMBERS = re.compile(r"\d[\s,;]+[-.\d]")
+_NEVER = "(?!)"
 _CUT = "so the text may be cut short"
 
 
+class _Template(NamedTuple):
+    """A template of a label or a group, such as `<box>[{}]</box>`, in its parts."""
+
+    tags: tuple[str, ...]  # ("<box>", "</box>"), or none
+    before: str  # "["
+    after: str  # "]"
+
+    @staticmethod
+    def of(template: str) -> "_Template":
+        tagged = _TAGGED_TEMPLATE.search(template)
+        if tagged:
+            return _Template((tagged[1], tagged[4]), tagged[2], tagged[3])
+        before, _, after = template.partition("{}")
+        return _Template((), before, after)
+
+
 class _Group(NamedTuple):
-    """Where the shapes of one label are, with and without what closes them in."""
+    """Where the shapes of one label are, with and without the tags round them."""
 
     start: int
     inner_start: int
     inner_stop: int
     stop: int
-    closed: bool
+    is_closed: bool
 
 
 class Reader:
@@ -36,151 +53,186 @@ class Reader:
 
     def __init__(self, syntax: "Phrases") -> None:
         self.syntax = syntax
-        label, group = _TAGGED.search(syntax.label), _TAGGED.search(syntax.group)
-        self.label_tags, self.group_tags = (match.group(1, 4) if match else () for match in (label, group))
-        self.label_ends = [end.strip() for end in (label.group(2, 3) if label else (syntax.label or "{}").split("{}"))]
-        self.tags = (*self.label_tags, *self.group_tags)
-        self.tag = re.compile(any_tag := "|".join(map(re.escape, self.tags)) or "(?!)")
-        if group:
-            opening, closing = map(re.escape, self.group_tags)
-            self.tagged = re.compile(rf"{opening}((?:[^<]+|(?!{any_tag})<)*)({closing})?")
+        self.label = _Template.of(syntax.label)
+        self.group = _Template.of(syntax.group)
+        self.tags = (*self.label.tags, *self.group.tags)
+        any_tag = "|".join(map(re.escape, self.tags)) or _NEVER
+        self._tag = re.compile(any_tag)
+        if self.group.tags:
+            opening, closing = map(re.escape, self.group.tags)
+            self._tagged_group = re.compile(rf"{opening}((?:[^<]+|(?!{any_tag})<)*)({closing})?")
 
+        # For each shape, the fixed pieces round its numbers: ["[", ", ", "]"] for a point of "[{}, {}]".
         shapes = [template.split("{}") for template in (syntax.box, syntax.point, syntax.vertex * 2) if template]
-        around = list(group.group(2, 3)) if group else syntax.group.split("{}")
-        fixed = " ".join([*(piece for pieces in shapes for piece in pieces), syntax.join or "", *around])
-        spelt = sorted({word for word in re.findall(_WORD, fixed) if word != "."}, key=len, reverse=True)
-        skipped = "|".join([r"</?[A-Za-z_]+/?>", *map(re.escape, spelt)])
-        self.spelt = {"", *spelt}
-        self.word = re.compile(rf"{skipped}|({_WORD})")
-        self.filler = re.compile(rf"(?:[\s,;|]|{skipped})*")
-        # What stands between two numbers of one shape. Anything else between two numbers starts the next shape.
-        self.within = {_glue(piece) for pieces in shapes for piece in pieces[1:-1]} | {_glue("")}
-        self.in_tokens = shapes[0][0].startswith("<") and "><" in shapes[0][1].replace(" ", "")
-        self.in_chunks = syntax.join is not None and _glue(shapes[0][-1] + syntax.join + shapes[0][0]) in self.within
-        self.size = len(shapes[0]) - 1
-        self.phrase_end = around[1].strip(")]>} ")
+        first = shapes[0]
+        self._shape_size = len(first) - 1
+        self._has_number_tokens = first[0].startswith("<") and "><" in first[1].replace(" ", "")  # as in <1><2>
+        # What may stand between two numbers of one shape. Anything else between two numbers starts the next shape.
+        self._inner_gaps = {_gap_kind(piece) for pieces in shapes for piece in pieces[1:-1]} | {_gap_kind("")}
+        between_shapes = _gap_kind(first[-1] + (syntax.join or "") + first[0])
+        self._splits_by_count = syntax.join is not None and between_shapes in self._inner_gaps
+        self._phrase_end = self.group.after.strip(")]>} ")
 
-        self.openings = "".join(bracket for bracket in _BRACKETS if bracket in around[0] + shapes[0][0])
-        opens, closes = re.escape(self.openings), re.escape("".join(_BRACKETS[one] for one in self.openings))
-        self.cell = re.compile(
-            rf"[{opens}][\s{opens}]*([^{opens}{closes}]*)([{closes}](?:\s*[{closes}])*)?"
-            if opens
-            else rf"(?<![\w.])((?:(?:{skipped})?-?\d+(?:\.\d+)?(?!\w)[ ,;]{{0,3}})+)(?<![ ,;])()"
-        )
+        # The words of the templates themselves, such as patch_index_, are passed over like tags.
+        pieces = [*chain.from_iterable(shapes), syntax.join or "", self.group.before, self.group.after]
+        self._fixed_words = set(re.findall(_WORD, " ".join(pieces))) - {"."}
+        longest_first = sorted(self._fixed_words, key=len, reverse=True)
+        skipped = "|".join([r"</?[A-Za-z_]+/?>", *map(re.escape, longest_first)])
+        self._word = re.compile(rf"{skipped}|({_WORD})")
+        self._punctuation = re.compile(rf"(?:[\s,;|]|{skipped})*")
+        self.openings = "".join(bracket for bracket in _BRACKETS if bracket in self.group.before + first[0])
+        self._bare_shape = _bare_shape_pattern(self.openings, skipped)
 
     def read(self, text: str, found: Found) -> None:
-        has_tags = any(tag in text for tag in self.group_tags)
-        has_label_tags = any(tag in text for tag in self.label_tags)
-        bare_labels = bool(self.syntax.label) and not has_label_tags and not (has_tags and self.label_tags)
-        end, label = 0, ""
-        for group in self._tagged_groups(text) if has_tags else self._bare_groups(text):
-            gap, (own, start) = text[end : group.start], self._tagged_label(text, end, group.start, found)
-            if bare_labels and (own := self._bare_label(gap)):
-                start = text.rfind(own, end, group.start)
+        has_group_tags = any(tag in text for tag in self.group.tags)
+        has_label_tags = any(tag in text for tag in self.label.tags)
+        expects_label_tags = has_group_tags and bool(self.label.tags)
+        has_bare_labels = bool(self.syntax.label) and not has_label_tags and not expects_label_tags
+        position = 0  # after the group before
+        label = ""
+        for group in self._tagged_groups(text) if has_group_tags else self._bare_groups(text):
+            gap = text[position : group.start]
+            own_label, start = self._tagged_label(text, position, group.start, found)
+            if has_bare_labels:
+                own_label = self._bare_label(gap)
+                if own_label:
+                    start = text.rfind(own_label, position, group.start)
             # Groups share a label only while nothing stands between them.
-            label = own or ("" if start >= 0 or (gap.strip() and not bare_labels) else label)
-            if bare_labels and (tag := TAG.search(label)):
-                found.fault(group.start, f"its label holds the unknown tag {tag[0]:.40}", group.stop)
+            if own_label or start >= 0 or (gap.strip() and not has_bare_labels):
+                label = own_label
+            unknown_tag = TAG.search(label) if has_bare_labels else None
+            if unknown_tag:
+                found.fault(group.start, f"its label holds the unknown tag {unknown_tag[0]:.40}", group.stop)
             else:
                 self._read_group(text, group, group.start if start < 0 else start, label, found)
-            end = group.stop
-        if (start := self._tagged_label(text, end, len(text), found)[1]) >= 0:
+            position = group.stop
+
+        _, start = self._tagged_label(text, position, len(text), found)
+        if start >= 0:
             found.fault(start, "this phrase has no box", len(text))
-        elif end and has_tags and CUT_TAG.search(text, max(end, len(text) - 50)):
-            found.fault(end, f"the text ends inside a tag, {_CUT}")
-        elif end and bare_labels and self.tags and not has_tags:  # without its tags, such an answer holds no prose
-            line = text[end:].partition("\n")[0]
-            if rest := self._bare_label(line):
-                found.fault(end, f"{rest!r:.60} has no coordinates, {_CUT}", end + len(line))
+        elif position and has_group_tags and ends_inside_tag(text, position):
+            found.fault(position, f"the text ends inside a tag, {_CUT}")
+        elif position and has_bare_labels and self.tags and not has_group_tags:
+            # An answer whose tags were dropped holds no prose, so this is a label.
+            line = text[position:].partition("\n")[0]
+            last_label = self._bare_label(line)
+            if last_label:
+                found.fault(position, f"{last_label!r:.60} has no coordinates, {_CUT}", position + len(line))
 
     def _tagged_groups(self, text: str) -> Iterator[_Group]:
-        for group in self.tagged.finditer(text):
-            yield _Group(group.start(), *group.span(1), group.end(), bool(group[2]))
+        for group in self._tagged_group.finditer(text):
+            yield _Group(group.start(), *group.span(1), group.end(), is_closed=bool(group[2]))
 
     def _bare_groups(self, text: str) -> Iterator[_Group]:
         """Brackets of numbers, joined where only punctuation stands between them."""
-        runs: list[list[int]] = []
-        for cell in self.cell.finditer(text):
-            if self.in_tokens:
-                counts = cell[1].strip().rstrip("0123456789.") in self.spelt
+        spans: list[list[int]] = []
+        for shape in filter(self._holds_coordinates, self._bare_shape.finditer(text)):
+            if spans and self._punctuation.fullmatch(text, spans[-1][1], shape.start()):
+                spans[-1][1] = shape.end()
             else:
-                counts = bool(_TWO_NUMBERS.search(cell[1])) or (cell[2] is None and not cell[1].strip("0123456789., "))
-            if counts and runs and self.filler.fullmatch(text, runs[-1][1], cell.start()):
-                runs[-1][1] = cell.end()
-            elif counts:
-                runs.append([*cell.span()])
-        for start, stop in runs:
-            closed = all(
-                text.count(one, start, stop) <= text.count(_BRACKETS[one], start, stop) for one in self.openings
-            )
-            yield _Group(start, start, stop, stop, closed)
+                spans.append([shape.start(), shape.end()])
+        for start, stop in spans:
+            inside = text[start:stop]
+            is_closed = all(inside.count(bracket) <= inside.count(_BRACKETS[bracket]) for bracket in self.openings)
+            yield _Group(start, start, stop, stop, is_closed)
+
+    def _holds_coordinates(self, shape: re.Match[str]) -> bool:
+        content, closing = shape.groups()
+        if self._has_number_tokens:
+            stem = content.strip().rstrip("0123456789.")
+            return not stem or stem in self._fixed_words
+        is_cut_short = closing is None and not content.strip("0123456789., ")
+        return is_cut_short or bool(_TWO_NUMBERS.search(content))
 
     def _tagged_label(self, text: str, start: int, stop: int, found: Found) -> tuple[str, int]:
         """The last label in this stretch and where it starts, or -1. Any other tag there is a fault."""
-        label, place, opened = "", -1, None
-        for tag in self.tag.finditer(text, start, stop):
-            if opened and tag[0] == self.label_tags[1]:
-                found.accounted.append((opened.end(), tag.start()))
-                label, place, opened = self._trimmed(text[opened.end() : tag.start()]), opened.start(), None
+        label = ""
+        label_start = -1
+        opening = None
+        for tag in self._tag.finditer(text, start, stop):
+            if opening and tag[0] == self.label.tags[1]:
+                found.read_spans.append((opening.end(), tag.start()))
+                label = self._trimmed(text[opening.end() : tag.start()])
+                label_start = opening.start()
+                opening = None
                 continue
-            if opened or place >= 0:
-                message = "this tag is not closed" if opened else "this phrase has no box"
-                found.fault(opened.start() if opened else place, message, tag.start())
-            label, place, opened = "", -1, tag if tag[0] in self.label_tags[:1] else None
-            if not opened:
+            if opening:
+                found.fault(opening.start(), "this tag is not closed", tag.start())
+            elif label_start >= 0:
+                found.fault(label_start, "this phrase has no box", tag.start())
+            label = ""
+            label_start = -1
+            opening = tag if tag[0] in self.label.tags[:1] else None
+            if not opening:
                 found.fault(tag.start(), f"{tag[0]} is out of place here")
-        if opened:
-            found.fault(opened.start(), "this tag is not closed", stop)
-        return label, place
+        if opening:
+            found.fault(opening.start(), "this tag is not closed", stop)
+        return label, label_start
 
     def _bare_label(self, gap: str) -> str:
         line = without_control(gap).strip().rpartition("\n")[2]  # earlier lines are prose
-        if absent := self.syntax.absent:
+        absent = self.syntax.absent
+        if absent:  # the classes that were said to be absent are passed over
             line = "" if line.endswith(absent) else line.rpartition(absent + self.syntax.separator)[2]
-        line = line.removeprefix(self.phrase_end).lstrip().removeprefix(self.syntax.separator.strip())
+        line = line.removeprefix(self._phrase_end).lstrip().removeprefix(self.syntax.separator.strip())
         return self._trimmed(line.lstrip(",;. ")).removesuffix(":").rstrip()
 
     def _trimmed(self, label: str) -> str:
-        return label.strip().removeprefix(self.label_ends[0]).removesuffix(self.label_ends[1]).strip()
+        return label.strip().removeprefix(self.label.before.strip()).removesuffix(self.label.after.strip()).strip()
 
     def _read_group(self, text: str, group: _Group, start: int, label: str, found: Found) -> None:
-        found.accounted.append((group.start, group.stop))
-        words = [word for word in self.word.finditer(text, group.inner_start, group.inner_stop) if word[1]]
-        written = "".join(word[0] for word in words[:2])
-        if group.closed and self.syntax.join is not None and written in ("", self.syntax.absent):
+        found.read_spans.append((group.start, group.stop))
+        words = [word for word in self._word.finditer(text, group.inner_start, group.inner_stop) if word[1]]
+        first_words = "".join(word[0] for word in words[:2])
+        if group.is_closed and self.syntax.join is not None and first_words in ("", self.syntax.absent):
             found.says_none = True
             return
-        shapes = self._shapes(text, words)
-        if not group.closed:
-            found.fault(
-                group.start, f"this {'tag' if group.start < group.inner_start else 'list'} is not closed, {_CUT}"
-            )
-        for i, shape in enumerate(shapes if group.closed else shapes[:-1]):
-            span = shape[0].start() if i else start, group.stop if shape is shapes[-1] else shape[-1].end()
-            self._add(span, [word[0] for word in shape], label, found)
+        shapes = self._split(text, words)
+        last_shape = shapes[-1]
+        if not group.is_closed:
+            kind = "tag" if group.start < group.inner_start else "list"
+            found.fault(group.start, f"this {kind} is not closed, {_CUT}")
+            shapes.pop()
+        for index, shape in enumerate(shapes):
+            shape_start = shape[0].start() if index else start
+            shape_stop = group.stop if shape is last_shape else shape[-1].end()
+            self._add_shape((shape_start, shape_stop), [word[0] for word in shape], label, found)
 
-    def _shapes(self, text: str, words: list[re.Match[str]]) -> list[list[re.Match[str]]]:
-        if len(words) == self.size and not self.in_tokens and not self.syntax.point:
+    def _split(self, text: str, words: list[re.Match[str]]) -> list[list[re.Match[str]]]:
+        """The words of a group, shape by shape."""
+        size = self._shape_size
+        if len(words) == size and not self._has_number_tokens and not self.syntax.point:
             return [words]
-        if self.in_chunks and words and len(words) % self.size == 0:
-            cuts = list(range(self.size, len(words), self.size))
+        if self._splits_by_count and words and len(words) % size == 0:
+            cuts = list(range(size, len(words), size))
         else:
-            gaps = enumerate((text[a.end() : b.start()] for a, b in pairwise(words)), 1)
-            cuts = [i for i, gap in gaps if _glue(gap) not in self.within]
-        return [words[a:b] for a, b in pairwise([0, *cuts, len(words)])]
+            gaps = (text[before.end() : after.start()] for before, after in pairwise(words))
+            cuts = [index for index, gap in enumerate(gaps, 1) if _gap_kind(gap) not in self._inner_gaps]
+        return [words[start:stop] for start, stop in pairwise([0, *cuts, len(words)])]
 
-    def _add(self, span: tuple[int, int], words: list[str], label: str, found: Found) -> None:
+    def _add_shape(self, span: Span, words: list[str], label: str, found: Found) -> None:
         syntax = self.syntax
         if syntax._counts_cells:
-            words = [f"{part:g}" for word in words for part in divmod(number(word), found.scale.bins[0])[::-1]]
+            cells = [divmod(number(word), found.scale.bins[0]) for word in words]
+            words = [f"{value:g}" for row, column in cells for value in (column, row)]
         if syntax.vertex and (len(words) > 4 or not (syntax.box or syntax.point)):
-            found.polygon(span, [words], label)
+            found.add_polygon(span, [words], label)
         elif syntax.point and (len(words) == 2 or not syntax.box):
-            found.point(span, words, label)
+            found.add_point(span, words, label)
         else:
-            found.box(span, words, label, clip=not self.in_tokens)
+            found.add_box(span, words, label, clip=not self._has_number_tokens)
+
+
+def _bare_shape_pattern(openings: str, skipped: str) -> re.Pattern[str]:
+    """Its groups are what the innermost brackets hold, and the closing ones. Without brackets, a run of numbers."""
+    if not openings:
+        return re.compile(rf"(?<![\w.])((?:(?:{skipped})?-?\d+(?:\.\d+)?(?!\w)[ ,;]{{0,3}})+)(?<![ ,;])()")
+    opens = re.escape(openings)
+    closes = re.escape("".join(_BRACKETS[bracket] for bracket in openings))
+    return re.compile(rf"[{opens}][\s{opens}]*([^{opens}{closes}]*)([{closes}](?:\s*[{closes}])*)?")
 
 
 @lru_cache(256)
-def _glue(text: str) -> frozenset[str]:
-    return frozenset(text.translate(_ALIKE))
+def _gap_kind(text: str) -> frozenset[str]:
+    """What tells one gap between numbers from another, whatever its spaces and kind of bracket."""
+    return frozenset(text.translate(_ONE_KIND_OF_BRACKET))

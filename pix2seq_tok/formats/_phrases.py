@@ -19,7 +19,7 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
     A shape is a `box`, a `point`, or a polygon as one `vertex` after another; an empty template leaves that shape
     or the label out. Neighbours with one label share a group where `join` says what stands between them.
     `separator` stands between phrases, and `absent` in a group with no shape. Numbers have at least `digits`
-    digits. A box with two places counts cells row by row, one number a corner.
+    digits. A box with two `{}` counts cells row by row, one number a corner.
     """
 
     label: str = "{} "
@@ -33,14 +33,11 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
     digits: int = 1
 
     def __post_init__(self) -> None:
-        for name, places in {
-            "label": (0, 1),
-            "group": (1,),
-            "box": (0, 2, 4),
-            "point": (0, 2),
-            "vertex": (0, 2),
-        }.items():
-            check_template(name, getattr(self, name), *places)
+        check_template("label", self.label, 0, 1)
+        check_template("group", self.group, 1)
+        check_template("box", self.box, 0, 2, 4)
+        check_template("point", self.point, 0, 2)
+        check_template("vertex", self.vertex, 0, 2)
         whole("digits", self.digits, 1, 9)
         if not self._shapes:
             raise ValueError("Phrases needs a template for a box, a point or a vertex.")
@@ -69,23 +66,30 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
         self._reader.read(text, found)
 
     def _write(self, items: list[Item], scale: Scale) -> str:
-        if self.label and not self._reader.label_tags:
+        if self.label and not self._reader.label.tags:
             check_inherited(items)
-        labelled = any(item.label for item in items)
+        has_labels = any(item.label for item in items)
         phrases = []
-        for label, same in groupby(items, key=lambda item: item.label):
-            shapes = [self._shape(item.rings, scale) for item in same]
+        for label, neighbours in groupby(items, key=lambda item: item.label):
+            shapes = [self._spelt(item.rings, scale) for item in neighbours]
             groups = shapes if self.join is None else [self.join.join(shapes)]
-            phrases += [filled(self.label, label) * labelled + filled(self.group, group) for group in groups]
+            opening = filled(self.label, label) if has_labels else ""
+            phrases += [opening + filled(self.group, group) for group in groups]
         return self.separator.join(phrases)
 
-    def _shape(self, rings: list[list[int]], scale: Scale) -> str:
+    def _spelt(self, rings: list[list[int]], scale: Scale) -> str:
         if len(rings) > 1:
             raise ValueError("This format has no mark between the parts of a polygon. Use florence2-polygons.")
-        (bins,) = rings
-        if len(bins) == 4 and self._counts_cells:
-            return filled(self.box, *(scale.spell(bins[i + 1] * scale.bins[0] + bins[i], self.digits) for i in (0, 2)))
-        template = {4: self.box, 2: self.point}.get(len(bins), self.vertex * (len(bins) // 2))
+        [bins] = rings
+        if len(bins) == 2:
+            template = self.point
+        elif len(bins) == 4:
+            template = self.box
+            if self._counts_cells:
+                x1, y1, x2, y2 = bins
+                bins = [y1 * scale.bins[0] + x1, y2 * scale.bins[0] + x2]
+        else:
+            template = self.vertex * (len(bins) // 2)
         return filled(template, *(scale.spell(k, self.digits) for k in bins))
 
     def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
@@ -101,7 +105,7 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
         content = patterns.either(options[shape] for shape in shapes)
         if self.join is not None:
             content = patterns.several(content, self.join)
-            if self.absent and self._reader.group_tags:
+            if self.absent and self._reader.group.tags:
                 content = patterns.either([content, patterns.literal(self.absent)])
         phrase = self._label_pattern(labels) + patterns.around(self.group, content)
         return {"regex": f"({patterns.several(phrase, self.separator)})?"}
@@ -109,6 +113,6 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
     def _label_pattern(self, labels: Labels) -> str:
         if labels is not None:
             return patterns.around(self.label, patterns.label(labels)) if any(labels) else ""
-        brackets = "" if self._reader.label_tags else self._reader.openings  # they would start a shape
+        brackets = "" if self._reader.label.tags else self._reader.openings  # they would start a shape
         free_text = f"({patterns.label(None, excluded=brackets)})?"
         return f"({patterns.around(self.label, free_text)})?"

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base import ragged
-from ..columns._objects import Objects, unchecked
-from ..columns._plain import MASK_CODES
-from ..columns._rings import Rings
+from ..columns import MASK_CODES, Objects, Rings, unchecked
 from ._answer import UNCLOSED_REASONING, answer_of, without_control
 from ._format import Format
 from ._found import Found

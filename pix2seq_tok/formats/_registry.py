@@ -9,7 +9,7 @@ import yaml
 from .._base.checks import one_of
 from .._base.files import PathLike
 from .._base.yaml_files import load_yaml
-from ..tokenizer._tokenizer import Tokenizer
+from ..tokenizer import Tokenizer
 from ._format import Format
 from ._numbers import RESIZING, quantizer_of
 from ._table import FORMATS

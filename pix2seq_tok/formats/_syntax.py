@@ -41,11 +41,14 @@ class Syntax(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True,
         raise NotImplementedError
 
     def _read_plain(self, text: str, found: Found) -> bool:
-        """A shortcut for an answer of sound boxes and no other coordinates. It adds all of them, or nothing."""
+        """A shortcut for an answer of valid boxes and no other coordinates. It adds all of them, or nothing.
+
+        `_read` gives the same result, but is slower than the parsers that benchmarks/formats.py compares with.
+        """
         return False
 
     def _read(self, text: str, found: Found) -> None:
-        """Add every object and every fault, and account for what was read, in time that is linear in the text."""
+        """Add every object and every fault, and note what was read, in time that is linear in the text."""
         raise NotImplementedError
 
     def _write(self, items: list[Item], scale: Scale) -> str:
@@ -56,10 +59,10 @@ class Syntax(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True,
         raise NotImplementedError
 
 
-def check_template(name: str, template: Any, *places: int) -> None:
-    """An empty template passes where 0 is among `places`."""
-    if not isinstance(template, str) or template.count("{}") not in places or (template and "{}" not in template):
-        raise ValueError(f"{name} must be text with {max(places)} of {{}} in it, got {template!r}.")
+def check_template(name: str, template: Any, *counts: int) -> None:
+    """Refuse a template that has none of these counts of `{}`. A count of 0 allows an empty template."""
+    if not isinstance(template, str) or template.count("{}") not in counts or (template and "{}" not in template):
+        raise ValueError(f"{name} must be text with {max(counts)} of {{}} in it, got {template!r}.")
 
 
 def filled(template: str, *values: str) -> str:

@@ -1,6 +1,6 @@
 """The built-in formats."""
 
-from ..grammar._quantizer import Quantizer
+from ..grammar import Quantizer
 from ._attributes import Attributes
 from ._format import Format
 from ._json import Json

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._base.checks import Ints
 from .._base.errors import Problem
-from ..columns._objects import Objects
-from ..grammar._table import CLASS, COORD, TEXT
+from ..columns import Objects
+from ..grammar import CLASS, COORD, TEXT
+from ..tokenizer import Tokenizer
 from ..tokenizer import _decode as decode
-from ..tokenizer._tokenizer import Tokenizer
 from ._answer import UNCLOSED_REASONING, answer_of
 from ._syntax import TAG
 

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import one_of, whole
-from ..columns._plain import MASK_CODES
+from ..columns import MASK_CODES
 from . import _patterns as patterns
 from ._answer import CUT_TAG, DIGIT, GROUP, without_control
-from ._found import Found, Span, number
+from ._found import Found, Span, is_one_pair, number
 from ._numbers import Scale
 from ._syntax import TAG, Item, Labels, Shape, Syntax, check_inherited
 
-_SIZES = {"boxes": 4, "points": 2, "quads": 8}
-_CODE = re.compile(r"<seg(?:([0-9]+)>|)")
+_SIZES = {"boxes": 4, "points": 2, "quads": 8}  # numbers in one shape
+_MASK_CODE = re.compile(r"<seg(?:([0-9]+)>|)")
+_MAX_MASK_CODE = 127
 _POLYGON = re.compile(r"(<poly>)?((?:(?!</?poly>).)*)(</poly>)?")
-_NOT_WORDS = re.compile(r"[\[(]\s*[\d.]+(?:[\s,()]+[\d.]+){3}|\d><")
+_COORDINATES_IN_OCR = re.compile(r"[\[(]\s*[\d.]+(?:[\s,()]+[\d.]+){3}|\d><")
 
 
 class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
@@ -46,164 +47,206 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
 
     @cached_property
     def _token(self) -> re.Pattern[str]:
-        """A damaged token still takes its place, so that it shifts nothing and joins no label."""
+        """A token and its number. A damaged one still takes its turn, so that it shifts nothing and joins no label."""
         opening, closing = map(re.escape, self.token.split("{}"))
-        return re.compile(rf"{opening}{'(?=[0-9])' * (opening == '<')}(?:([0-9.]+){closing}|[^<>\s]*>?)")
+        if opening == "<":  # or any tag would be a damaged token
+            opening += "(?=[0-9])"
+        return re.compile(rf"{opening}(?:([0-9.]+){closing}|[^<>\s]*>?)")
 
     @cached_property
     def _run(self) -> re.Pattern[str]:
+        """Tokens with nothing but spaces between them."""
         tokens = rf"(?:(?:{self._token.pattern}|</?poly>|<sep>) *)"
         codes = r"(?:<seg[^<>\s]*>? *)"
         return re.compile(rf"{tokens}+{codes}*|{codes}+" if self.label_last else rf"{tokens}+")
 
     @cached_property
-    def _plain(self) -> re.Pattern[str] | None:
-        """Boxes as they are written, where all their tokens have one length."""
-        mark, between = re.escape(self.separator.strip()), re.escape(self.separator)
-        if not self.label_last or self.shape != "boxes" or len(self.separator.strip()) != 1 or not self.token.isascii():
+    def _plain_answer(self) -> re.Pattern[str] | None:
+        """Boxes exactly as they are written, for a syntax like PaliGemma's, whose tokens all have one length."""
+        mark = self.separator.strip()
+        if not self.label_last or self.shape != "boxes" or len(mark) != 1 or not self.token.isascii():
             return None
-        one = patterns.around(self.token, "[0-9]" * self.digits) * 4 + rf"(?: (?!\s)[^<{mark}\n`]+(?<!\s))?"
-        return re.compile(rf"({one}(?:{between}{one})*)(?:{between})?(?:<eos>)?")
+        box = patterns.around(self.token, "[0-9]" * self.digits) * 4
+        label = rf"(?: (?!\s)[^<{re.escape(mark)}\n`]+(?<!\s))?"
+        separator = re.escape(self.separator)
+        return re.compile(rf"({box}{label}(?:{separator}{box}{label})*)(?:{separator})?(?:<eos>)?")
 
     @cached_property
-    def _digit_values(self) -> tuple[Any, float]:
-        """What each character of a token is worth, and the sum of that for the token of 0."""
+    def _digit_weights(self) -> tuple[Any, float]:
+        """What each character of a token counts for in its number, and that weighted sum for the token of 0."""
         opening, closing = self.token.split("{}")
-        worth = np.concatenate([np.zeros(len(opening)), 10.0 ** np.arange(self.digits)[::-1], np.zeros(len(closing))])
-        return worth, float(worth.sum()) * ord("0")
+        powers = 10.0 ** np.arange(self.digits)[::-1]
+        weights = np.concatenate([np.zeros(len(opening)), powers, np.zeros(len(closing))])
+        return weights, float(weights.sum()) * ord("0")
 
     def _marks(self, text: str) -> bool:
         return bool(self._token.search(text))
 
     def _read_plain(self, text: str, found: Found) -> bool:
-        if not self._plain or not (plain := self._plain.fullmatch(text)):
+        answer = self._plain_answer and self._plain_answer.fullmatch(text)
+        if not answer:
             return False
-        (worth, zero), pieces = self._digit_values, plain[1].split(self.separator)
-        width, step = 4 * len(worth), len(self.separator)
-        heads = "".join([piece[:width] for piece in pieces]).encode()
-        boxes = (np.ndarray((4 * len(pieces), len(worth)), np.uint8, heads).dot(worth) - zero).reshape(-1, 4)
-        (left, top), (right, bottom) = found.scale.low, found.scale.high
-        labels, at = [], 0
+        pieces = answer[1].split(self.separator)
+        weights, zero = self._digit_weights
+        box_length = 4 * len(weights)
+        tokens = "".join([piece[:box_length] for piece in pieces]).encode()
+        characters = np.ndarray((4 * len(pieces), len(weights)), np.uint8, tokens)  # (4N, token length)
+        boxes = (characters.dot(weights) - zero).reshape(-1, 4)
+
+        left, top = found.scale.low
+        right, bottom = found.scale.high
+        labels = []
         spans: list[int] = []
+        start = 0
         for (x1, y1, x2, y2), piece in zip(boxes.tolist(), pieces, strict=True):
             if not (left <= x1 <= x2 <= right and top <= y1 <= y2 <= bottom):
                 return False
-            labels.append(piece[width + 1 :])
-            spans += at, (at := at + len(piece))
-            at += step
-        if not self._is_words("|".join(set(labels))):
+            labels.append(piece[box_length + 1 :])
+            stop = start + len(piece)
+            spans += (start, stop)
+            start = stop + len(self.separator)
+        if not self._is_label("|".join(set(labels))):
             return False
-        found.boxes, found.labels, found.spans = boxes, labels, spans
+        found.boxes = boxes
+        found.labels = labels
+        found.spans = spans
         return True
 
     def _read(self, text: str, found: Found) -> None:
         runs = list(self._run.finditer(text))
-        found.accounted += [run.span() for run in runs]
-        if runs:
-            (self._read_labels_last if self.label_last else self._read_labels_first)(text, runs, found)
+        found.read_spans += [run.span() for run in runs]
+        if runs and self.label_last:
+            self._read_labels_last(text, runs, found)
+        elif runs:
+            self._read_labels_first(text, runs, found)
 
     def _read_labels_first(self, text: str, runs: list[re.Match[str]], found: Found) -> None:
-        end, label = 0, ""
+        position = 0  # after the run before
+        label = ""  # a run without one keeps the last
         for run in runs:
-            above, _, own = without_control(text[end : run.start()]).rstrip().rpartition("\n")
-            own = own.strip().removeprefix(self.separator.strip()).strip()
-            if end and above:
-                self._left_over(text[end : run.start()], end, found)
-            start = text.rfind(own, end, run.start()) if own else -1
-            label, end = own or label, run.end()
-            if own and start >= 0 and self._is_words(own):
-                found.accounted.append((start, run.start()))
-            self._add(run, (run.start() if start < 0 else start, run.start() + len(run[0].rstrip())), label, found)
-        self._left_over(text[end:], end, found)
+            gap = text[position : run.start()]
+            earlier_lines, _, last_line = without_control(gap).rstrip().rpartition("\n")
+            if position and earlier_lines:
+                self._report_left_over(gap, position, found)
+            own_label = last_line.strip().removeprefix(self.separator.strip()).strip()
+            label = own_label or label
+            start = text.rfind(own_label, position, run.start()) if own_label else -1
+            if start < 0:
+                start = run.start()
+            elif self._is_label(own_label):
+                found.read_spans.append((start, run.start()))
+            self._add_run(run, (start, _end_of(run)), label, found)
+            position = run.end()
+        self._report_left_over(text[position:], position, found)
 
     def _read_labels_last(self, text: str, runs: list[re.Match[str]], found: Found) -> None:
         mark = self.separator.strip() or "\n"
-        before = without_control(text[: runs[0].start()]).rpartition("\n")[2].strip()
-        for run, stop in zip(runs, [run.start() for run in runs[1:]] + [len(text)], strict=True):
-            written = text[run.end() : stop].partition("\n")[0].partition(mark)[0]
-            written = CUT_TAG.sub("", written) if run.end() + len(written) == len(text) else written
+        opening_words = without_control(text[: runs[0].start()]).rpartition("\n")[2].strip()
+        next_starts = [run.start() for run in runs[1:]] + [len(text)]
+        for run, next_start in zip(runs, next_starts, strict=True):
+            written = text[run.end() : next_start].partition("\n")[0].partition(mark)[0]
+            if run.end() + len(written) == len(text):
+                written = CUT_TAG.sub("", written)
             label = without_control(written).strip()
-            end = run.end() + written.find(label) + len(label) if label else run.start() + len(run[0].rstrip())
-            if run is runs[0] and before and (before.endswith(mark) or not label):
-                self._left_over(before, 0, found)
-            if self._is_words(label):
-                found.accounted.append((run.end(), end))
-            self._add(run, (run.start(), end), label, found)
-            self._left_over(text[run.end() + len(written) : stop], run.end() + len(written), found)
+            stop = run.end() + written.find(label) + len(label) if label else _end_of(run)
+            if run is runs[0] and opening_words and (opening_words.endswith(mark) or not label):
+                self._report_left_over(opening_words, 0, found)
+            if self._is_label(label):
+                found.read_spans.append((run.end(), stop))
+            self._add_run(run, (run.start(), stop), label, found)
+            rest_start = run.end() + len(written)
+            self._report_left_over(text[rest_start:next_start], rest_start, found)
 
-    def _is_words(self, label: str) -> bool:
+    def _is_label(self, text: str) -> bool:
         """A name may hold a pair, as "bolt (8, 40)" does, and the text of a quad may be any numbers out of brackets."""
         if self.shape == "quads":
-            return not _NOT_WORDS.search(label)
-        return not DIGIT.search(label) or all(group[1] and not group[3] for group in GROUP.finditer(label))
+            return not _COORDINATES_IN_OCR.search(text)
+        return not DIGIT.search(text) or all(map(is_one_pair, GROUP.finditer(text)))
 
-    def _left_over(self, gap: str, position: int, found: Found) -> None:
+    def _report_left_over(self, gap: str, position: int, found: Found) -> None:
         line = gap.partition("\n")[0]  # later lines are prose
-        if rest := without_control(line).strip(self.separator + " \t\r"):
-            found.fault(
-                position, f"{rest!r:.60} has no coordinates, so the text may be cut short", position + len(line)
-            )
+        words = without_control(line).strip(self.separator + " \t\r")
+        if words:
+            message = f"{words!r:.60} has no coordinates, so the text may be cut short"
+            found.fault(position, message, position + len(line))
 
-    def _add(self, run: re.Match[str], span: Span, label: str, found: Found) -> None:
-        codes = list(map(number, _CODE.findall(run[0]))) if self.label_last else []
-        if "<" in label and (tag := TAG.search(label)):
+    def _add_run(self, run: re.Match[str], span: Span, label: str, found: Found) -> None:
+        codes = list(map(number, _MASK_CODE.findall(run[0]))) if self.label_last else []
+        tag = TAG.search(label)
+        if tag:
             found.fault(run.start(), f"its label holds the unknown tag {tag[0]:.40}")
         elif self.shape == "polygons":
             self._add_polygons(run, span, label, found)
         elif "poly>" in run[0] or "<sep>" in run[0]:
             found.fault(run.start(), "expected location tokens alone, got a polygon. Try florence2-polygons")
-        elif codes and (len(codes) != MASK_CODES or not all(code < 128 for code in codes)):
-            found.fault(run.start(), f"expected {MASK_CODES} segmentation codes from 0 to 127 after a box")
-        elif self.label_last:
-            if self._add_one(span, self._token.findall(run[0]), label, found) and codes:
-                found.mask_codes[len(found.labels) - 1] = codes
-        else:
-            tokens, size, start = list(self._token.finditer(run[0])), _SIZES[self.shape], span[0]
-            for i in range(size, len(tokens) + 1, size):
-                stop = run.start() + tokens[i - 1].end()
-                self._add_one((start, stop), [token[1] or "" for token in tokens[i - size : i]], label, found)
-                start = stop
-            if len(tokens) % size:
-                doubt = ", so those before may be shifted" if len(tokens) > size else ""
-                found.fault(run.start(), f"expected {size} numbers for each object, got {len(tokens)}{doubt}")
+        elif codes and (len(codes) != MASK_CODES or not all(code <= _MAX_MASK_CODE for code in codes)):
+            found.fault(run.start(), f"expected {MASK_CODES} segmentation codes from 0 to {_MAX_MASK_CODE} after a box")
+        elif not self.label_last:
+            self._add_shapes(run, span[0], label, found)
+        elif self._add_shape(span, self._token.findall(run[0]), label, found) and codes:
+            found.mask_codes[len(found.labels) - 1] = codes
 
-    def _add_one(self, span: Span, words: list[str], label: str, found: Found) -> bool:
-        if self.shape != "quads":
-            return found.box(span, words, label) if self.shape == "boxes" else found.point(span, words, label)
-        if len(words) != 8:
+    def _add_shapes(self, run: re.Match[str], start: int, label: str, found: Found) -> None:
+        """After one label, a run may hold several objects."""
+        tokens = list(self._token.finditer(run[0]))
+        size = _SIZES[self.shape]
+        for end in range(size, len(tokens) + 1, size):
+            stop = run.start() + tokens[end - 1].end()
+            self._add_shape((start, stop), [token[1] or "" for token in tokens[end - size : end]], label, found)
+            start = stop
+        if len(tokens) % size:
+            message = f"expected {size} numbers for each object, got {len(tokens)}"
+            if len(tokens) > size:
+                message += ", so those before may be shifted"
+            found.fault(run.start(), message)
+
+    def _add_shape(self, span: Span, words: list[str], label: str, found: Found) -> bool:
+        if self.shape == "boxes":
+            return found.add_box(span, words, label)
+        if self.shape == "points":
+            return found.add_point(span, words, label)
+        if len(words) != _SIZES["quads"]:
             found.fault(span[0], f"expected 8 numbers for a quad, got {len(words)}")
-        return len(words) == 8 and found.polygon(span, [words], label)
+            return False
+        return found.add_polygon(span, [words], label)
 
     def _add_polygons(self, run: re.Match[str], span: Span, label: str, found: Found) -> None:
         start = span[0]
-        for part in _POLYGON.finditer(run[0]):
-            stop = span[1] if not run[0][part.end() : part.end() + 2].strip() else run.start() + part.end()
-            if part[1] and not part[3]:
+        for polygon in _POLYGON.finditer(run[0]):
+            opening, content, closing = polygon.groups()
+            end = run.start() + polygon.end()
+            is_last = not run[0][polygon.end() : polygon.end() + 2].strip()
+            if opening and not closing:
                 found.fault(run.start(), "<poly> is not closed, so the polygon may be cut short")
-            elif part[2].strip():
-                found.polygon((start, stop), [self._token.findall(ring) for ring in part[2].split("<sep>")], label)
-            start = run.start() + part.end()
+            elif content.strip():
+                rings = [self._token.findall(ring) for ring in content.split("<sep>")]
+                found.add_polygon((start, span[1] if is_last else end), rings, label)
+            start = end
 
     def _write(self, items: list[Item], scale: Scale) -> str:
         if not self.label_last:
             check_inherited(items)
-        (opening, closing), parts, previous = self.token.split("{}"), [], ""
+        opening, closing = self.token.split("{}")
+        parts = []
+        previous_label = ""
         for label, rings, codes in items:
-            tokens = "<sep>".join(
-                "".join(opening + scale.spell(k, self.digits) + closing for k in ring) for ring in rings
-            )
+            spelt = ["".join(opening + scale.spell(k, self.digits) + closing for k in ring) for ring in rings]
+            tokens = "<sep>".join(spelt)
             if self.shape == "polygons" and (label or len(items) > 1):
                 tokens = f"<poly>{tokens}</poly>"
             if self.label_last:
-                words = tokens, "".join(f"<seg{code:03}>" for code in codes or ()), label
-                parts.append((" " if label else "").join(filter(None, words)))
+                mask = "".join(f"<seg{code:03}>" for code in codes or ())
+                parts.append(" ".join(filter(None, (tokens, mask, label))) if label else tokens + mask)
+            elif label == previous_label and self._shares_labels:
+                parts.append(tokens)
             else:
-                parts.append(tokens if label == previous and self._shares_labels else label + tokens)
-            previous = label
+                parts.append(label + tokens)
+            previous_label = label
         return self.separator.join(parts)
 
     @property
     def _shares_labels(self) -> bool:
+        """Whether neighbours of one class have their label written once, as in Florence-2's boxes."""
         return self.shape == "boxes" and not self.label_last and not self.separator
 
     def _constraint(self, labels: Labels, shapes: Sequence[Shape], scale: Scale) -> dict[str, Any]:
@@ -224,3 +267,8 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
         if self.shape == "polygons" and (labels is None or not any(labels)):
             answers.append(rings)  # one polygon without a label is written without <poly>
         return {"regex": f"{patterns.either(answers)}?"}
+
+
+def _end_of(run: re.Match[str]) -> int:
+    """Where a run ends, without the spaces after its last token."""
+    return run.start() + len(run[0].rstrip())

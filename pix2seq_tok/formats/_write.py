@@ -6,8 +6,7 @@ from itertools import islice
 import numpy as np
 
 from .._base.checks import Floats
-from ..columns._boxes import Boxes
-from ..columns._objects import Objects, check_values
+from ..columns import Boxes, Objects, check_values
 from ._format import Format
 from ._numbers import Scale
 from ._syntax import Item

@@ -1,25 +1,20 @@
-"""Scores from a server's log-probabilities, with the tokens and the probabilities of a real language model."""
+"""Scores from a server's log-probabilities, with the tokens of a real language model."""
 
 from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from tokenizers import Tokenizer
 
-from tests.conftest import download
 from tests.formats.samples import read, sample, write
 
 LABELS = ["cat", "猫", "кошка 🐈", "قطة", "café"]
 
 
 @pytest.fixture(scope="module")
-def model():
-    from transformers import GPT2LMHeadModel
-
-    folder = download("distilbert/distilgpt2", "config.json", "model.safetensors", "tokenizer.json")
-    return Tokenizer.from_file(str(folder / "tokenizer.json")), GPT2LMHeadModel.from_pretrained(folder).eval()
+def tokenizer(gpt2_files):
+    return Tokenizer.from_file(str(gpt2_files / "tokenizer.json"))
 
 
 def token_bytes(token):
@@ -38,13 +33,10 @@ def chat(tokens, values, pieces):
 
 
 @pytest.mark.parametrize("name", ["qwen3-vl", "paligemma", "florence2", "molmo2"])
-def test_spans_and_tokens_line_up(model, name):
-    tokenizer, network = model
+def test_spans_and_tokens_line_up(tokenizer, name):
     text = f"<think>Hm, 猫?</think>\n{write(sample(name, LABELS), name)}"
     encoded = tokenizer.encode(f"{text}<|endoftext|>")
-    ids = torch.tensor([[encoded.ids[-1], *encoded.ids]])
-    with torch.no_grad():
-        values = network(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None]).ravel().double().numpy()
+    values = -np.random.default_rng(0).exponential(2, len(encoded.ids))
     # The tokenizer's own offsets say which tokens belong to a span.
     starts, stops = np.transpose(encoded.offsets)
     expected = [np.exp(values[(stops > a) & (starts < b)].mean()) for a, b in read(text, name).spans]
