@@ -70,6 +70,7 @@ _ON_DEMAND = (
     "task",
     "text",
     "tiling",
+    "workflows",
     "writers",
 )
 

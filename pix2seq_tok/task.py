@@ -11,7 +11,7 @@ from ._base import ragged
 from ._base.checks import Bools, Ints
 from .columns import BUILT_IN, OUTLINE, Annotations, Batch, Boxes, Geometry, Objects, Points
 from .fields import Box, Field, Label
-from .tokenizer._tokenizer import Tokenizer
+from .tokenizer import Tokenizer
 
 __all__ = ["Task"]
 
@@ -94,25 +94,31 @@ class Task:
         return survey.completed(Task(chosen, kind, (*geometry, *others), tuple(required)))
 
     @staticmethod
-    def for_tokenizer(tok: Tokenizer, dataset: Sequence[Objects] = (), name: str | None = None) -> "Task":
+    def for_tokenizer(
+        tok: Tokenizer, dataset: Sequence[Objects] = (), name: str | None = None, *, allow_text_only: bool = False
+    ) -> "Task":
         """The task of a tokenizer, which needs all the columns of its layout and its prompt.
 
         Args:
             tok: The tokenizer.
             dataset: `Annotations`, or one `Objects` an image. It gives the class names and the count `left_out`.
             name: The geometry to go by. By default it is the most detailed one in the layout.
+            allow_text_only: Whether a layout without geometry, as for captions, gives a task with an empty name.
 
         Raises:
             ValueError: If the layout does not write `name` or any geometry, or the dataset does not have it.
         """
         written = tok.decode([tok.bos_id, tok.eos_id], width=1, height=1).geometry()
+        columns = tuple(dict.fromkeys(part.column for part in (*tok.layout, *tok.prompt) if part.column))
+        survey = _Survey(dataset)
+        if not written and allow_text_only:
+            return survey.completed(Task("", Geometry, columns, ()))
         if not written:
             raise ValueError("The layout has no geometry. Add a Box, Point, Keypoints or Polygon.")
         if name is not None and name not in written:
             raise ValueError(f"This is a tokenizer for {' and '.join(written)}, not {name}. Leave the task out.")
         most_detailed = next(iter(written))
         chosen = name or most_detailed
-        survey = _Survey(dataset)
         if survey.count:
             survey.require(chosen)
 
@@ -123,7 +129,6 @@ class Task:
             for column, values in written.items()
             if values.parts_seen() is None or (joints_are_all and column == most_detailed)
         ]
-        columns = tuple(dict.fromkeys(part.column for part in (*tok.layout, *tok.prompt) if part.column))
         vertices = columns == ("points",) and "points" not in survey.kinds
         vertices &= "polygons" in survey.kinds or not survey.count
         return survey.completed(Task(chosen, type(written[chosen]), columns, tuple(required), vertices=vertices))

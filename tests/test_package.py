@@ -23,6 +23,7 @@ ORDER = [
     "tiling",
     "nn",
     "model",
+    "workflows",
     "cli",
 ]
 LAYERS = {name: rank for rank, names in enumerate(ORDER) for name in names.split()}

@@ -9,7 +9,7 @@ from tests.support import random_objects
 
 def edges(objects):
     """Each ring as the set of its directed edges, which does not depend on where it starts."""
-    rings = [ring for polygon in objects.polygons for ring in polygon]
+    rings = [ring for polygon in objects.column("polygons").all_rings().nested() for ring in polygon]
     return sorted(sorted(np.hstack([ring, np.roll(ring, -1, axis=0)]).tolist()) for ring in rings)
 
 
@@ -39,6 +39,19 @@ def test_every_building_survives(shared):
         assert edges(found) == edges(tile.replace(polygons=flat))
         count += len(found)
     assert count == 2641
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_courtyard_comes_back_as_a_hole_and_a_house_in_it_as_a_house(direction):
+    square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    block = Objects(
+        polygons=[[square[::direction] * 5 + 50], [square * 40 + 50]],
+        holes=[[], [square[::direction] * 20 + 50]],
+        width=99,
+        height=99,
+    )
+    vertices, matrix = permutation.from_polygons(block, size=16, seed=0)
+    assert sorted(permutation.to_polygons(vertices, matrix).column("polygons").areas()) == [100, 4800]
 
 
 def test_cycles_of_one_or_two_are_no_polygons_and_scores_are_averaged():

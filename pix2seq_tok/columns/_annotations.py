@@ -15,7 +15,7 @@ import numpy as np
 
 from .._base import ragged
 from .._base.checks import MAX_VOCAB, Bools, Floats, Ints
-from .._base.images import Image, as_rgb, read_image
+from .._base.images import Image, as_rgb
 from .._base.names import SEVERAL, UNKNOWN, Names
 from .._base.seeds import SPLIT, as_seeds, draw, shuffle
 from ._batch import Batch, from_images
@@ -236,6 +236,10 @@ class Annotations(Batch):
         """One of `image_paths`, without building the list."""
         return self._images.path(self._row(index))
 
+    def image_source(self, index: int) -> Any:
+        """The image as it was given: a path, an array, a tensor or a PIL image."""
+        return self._images.fetch(self._row(index))
+
     def image(self, index: int) -> Image:
         """The (H, W, 3) RGB pixels: uint8, or for a 16-bit file float32 in [0, 1].
 
@@ -244,8 +248,10 @@ class Annotations(Batch):
             ValueError: If it has another size than its annotation says.
         """
         row = self._row(index)
-        source = self._images.fetch(row)
-        pixels = read_image(Path(source)) if isinstance(source, str | os.PathLike) else as_rgb(source).copy()
+        source = self.image_source(row)
+        pixels = as_rgb(source)
+        if not isinstance(source, str | os.PathLike):
+            pixels = pixels.copy()  # it may be the caller's own array
         height, width = pixels.shape[:2]
         stated = self.sizes[row].tolist()
         if [width, height] != np.rint(stated).tolist() and stated != _NORMALIZED:

@@ -1,6 +1,5 @@
 """The joints of a pose."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,12 +113,6 @@ class Keypoints(Geometry):
         return self.wrap(np.where(self.second[..., None] > 0, clamp(self.values, width, height), 0.0), self.second)
 
     def mirrored(self, flip_pairs: Sequence[Sequence[int]] | None) -> "Keypoints":
-        if flip_pairs is None and len(self):
-            warnings.warn(
-                "The image was mirrored, but left and right joints were not swapped. Pass Augment(flip_pairs=...), "
-                "or flip_pairs=[] if the skeleton has no sides.",
-                stacklevel=2,
-            )
         swap = np.arange(self.values.shape[1])
         for left, right in () if flip_pairs is None or not len(self) else flip_pairs:
             if max(left, right) >= len(swap):

@@ -31,13 +31,20 @@ class View:
         self.source = self.size = size
         self.matrix = np.eye(3)
         self._edges: list[Floats] = []
-        self._narrow(0, 0, *size)
+        self.narrow(0, 0, *size)
 
-    def _extend(self, matrix: Floats, size: tuple[float, float]) -> None:
-        self.matrix, self.size = matrix @ self.matrix, size
-        self._narrow(0, 0, *size)
+    def extend(self, matrix: Floats, size: tuple[float, float]) -> None:
+        """Add a step that maps the picture so far into one of this size."""
+        self.matrix = matrix @ self.matrix
+        self.size = size
+        self.narrow(0, 0, *size)
 
-    def _narrow(self, left: float, top: float, right: float, bottom: float) -> None:
+    def mirror(self) -> None:
+        """Add a step that flips the picture from left to right."""
+        self.extend(np.array([[-1.0, 0, self.size[0]], [0, 1, 0], [0, 0, 1]]), self.size)
+
+    def narrow(self, left: float, top: float, right: float, bottom: float) -> None:
+        """Keep only this part of the picture so far."""
         self._edges.append(_frame_edges(self.matrix, float(left), float(top), float(right), float(bottom)))
         for name in ("edges", "corners", "area", "shape"):
             self.__dict__.pop(name, None)

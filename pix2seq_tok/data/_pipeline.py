@@ -102,9 +102,9 @@ class _Followed:
         if transform.params:  # empty where it was skipped
             applied = Applied(transform, transform.params, _size(image), _size(result))
             if isinstance(transform, A.CropAndPad) and transform.params["crop_params"]:
-                view._narrow(*transform.params["crop_params"])  # its padding may cover what it has cut off
+                view.narrow(*transform.params["crop_params"])  # its padding may cover what it has cut off
             matrix = RULES[type(transform)](applied)
-            view._extend(matrix, applied.after)
+            view.extend(matrix, applied.after)
             if _averages(transform) and (matrix[0, 0] - 1) * (matrix[1, 1] - 1) < 0:
                 result = _redone_linearly(transform, image)
         return {"image": result, "view": view, "source_boxes": source_boxes}

@@ -55,12 +55,14 @@ def test_restore_undoes_a_letterbox_for_every_column():
         assert column.errors(back.column(name))[0].max() < 1e-6, name
 
 
-def test_flip_pairs_do_not_swap_a_further_columns_joints():
-    joints = [[(10, 5), (30, 5)]]
+def test_every_column_of_joints_is_swapped_by_its_own_pairs():
+    joints, flip, image = [[(10, 5), (30, 5)]], [A.HorizontalFlip(p=1)], np.zeros((120, 160, 3))
     objects = Objects(keypoints=joints, hands=p2s.columns.Keypoints(joints), **SIZE)
-    with pytest.warns(UserWarning, match="not swapped"):
-        _, moved = Augment([A.HorizontalFlip(p=1)], flip_pairs=[(0, 1)])(np.zeros((120, 160, 3)), objects, seed=0)
-    assert (moved.keypoints[0, :, 0].tolist(), moved.hands[0, :, 0].tolist()) == ([130, 150], [150, 130])
+    for pairs, hands in (([(0, 1)], [130, 150]), ({"keypoints": [(0, 1)], "hands": []}, [150, 130])):
+        _, moved = Augment(flip, flip_pairs=pairs)(image, objects, seed=0)
+        assert (moved.keypoints[0, :, 0].tolist(), moved.hands[0, :, 0].tolist()) == ([130, 150], hands)
+    with pytest.raises(ValueError, match="which of its hands"):
+        Augment(flip, flip_pairs=[(0, 1)])(image, objects.replace(hands=[[(1, 1)] * 3]), seed=0)
 
 
 def test_a_layout_without_holes_sees_none_in_a_crop():

@@ -143,9 +143,40 @@ def test_sides_swap_on_an_odd_number_of_mirrorings(transforms, swapped):
     assert result.keypoints[0, 2].tolist() == [0, 0]
 
 
-def test_a_mirror_without_flip_pairs_warns():
-    with pytest.warns(UserWarning, match="flip_pairs"):
-        apply([A.HorizontalFlip(p=1)], keypoints=[[[70, 20]]])
+def test_joints_of_unknown_sides_are_not_mirrored():
+    with pytest.raises(ValueError, match="flip_pairs"):
+        apply([A.HorizontalFlip(p=1)], keypoints=[[[70, 20], [10, 20]]])
+    assert apply([A.HorizontalFlip(p=1)], keypoints=[[[70, 20]]]).keypoints.tolist() == [[[30, 20]]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_masks_move_with_the_pixels_and_the_geometry(seed):
+    warp = [
+        A.D4(),
+        A.Affine(rotate=(-30, 30), p=1),
+        A.RandomCrop(70, 80),
+        A.Pad(9),
+        A.Resize(150, 120),
+        A.InvertImg(p=1),
+    ]
+    augment = Augment(warp, min_visibility=0)
+    labels = np.zeros((100, 100), np.int64)
+    labels[30:60, 20:70] = 2**40
+    roof = Objects(polygons=[[[(20, 30), (70, 30), (70, 60), (20, 60)]]], **SIZE)
+    image, moved, masks = augment.with_masks(BLANK, roof, {"one": labels, "stack": labels[None] > 0}, seed=seed)
+    plain_image, plain_objects = augment(BLANK, roof, seed=seed)
+    assert np.array_equal(image, plain_image) and moved == plain_objects
+    rows, columns = np.indices((150, 120)) + 0.5
+    inside = shapely.contains_xy(moved.column("polygons").shapes()[0], columns, rows)
+    assert np.array_equal(masks["one"], inside * 2**40) and np.array_equal(masks["stack"], inside[None])
+
+
+def test_masks_are_padded_with_the_fill_and_refused_at_another_size():
+    augment, nothing = Augment([A.Crop(0, 0, 2, 1), A.Pad((0, 0, 1, 0))]), Objects(**SIZE)
+    channels = np.ones((100, 100, 2), np.uint8)
+    assert augment.with_masks(BLANK, nothing, [channels], seed=0, fill=255)[2][0][..., 1].tolist() == [[1, 1, 255]]
+    with pytest.raises(ValueError, match=r"100x100, but a mask has the shape \(9, 9\)"):
+        augment.with_masks(BLANK, nothing, np.ones((9, 9)), seed=0)
 
 
 def test_a_joint_that_left_the_frame_stays_invisible_on_later_padding():

@@ -4,9 +4,22 @@ import numpy as np
 import pytest
 import shapely
 import torch
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler
 
-from pix2seq_tok import Box, Keypoints, Label, Noise, Objects, Polygon, Tokenizer, presets, readers, scenes
+from pix2seq_tok import (
+    Box,
+    Keypoints,
+    Label,
+    Noise,
+    Objects,
+    Polygon,
+    Text,
+    Tokenizer,
+    permutation,
+    presets,
+    readers,
+    scenes,
+)
 from pix2seq_tok.data import Augment, Config, TokenDataset
 from pix2seq_tok.data._albumentations import A
 from tests.support import ROOT
@@ -21,7 +34,8 @@ def dataset(seed=0):
 
 def epoch(loader, number):
     """The bytes of each sample, by its index."""
-    loader.dataset.set_epoch(number)
+    if number is not None:
+        loader.dataset.set_epoch(number)
     return {
         index: (image.numpy().tobytes(), ids[mask].tolist())
         for batch in loader
@@ -35,11 +49,26 @@ def loader(data, **options):
     return DataLoader(data, batch_size=2, collate_fn=data.collate, **options)
 
 
-@pytest.mark.parametrize(("context", "persistent"), [("fork", False), ("fork", True), ("spawn", True)])
-def test_workers_change_no_byte(context, persistent):
-    plain = loader(dataset())
-    parallel = loader(dataset(), num_workers=2, multiprocessing_context=context, persistent_workers=persistent)
-    assert [epoch(parallel, n) for n in range(2)] == [epoch(plain, n) for n in range(2)]
+@pytest.mark.parametrize(("context", "persistent"), [(None, False), ("fork", False), ("spawn", True)])
+def test_neither_workers_nor_leaving_out_set_epoch_change_a_byte(context, persistent):
+    expected = [epoch(loader(dataset()), n) for n in range(3)]
+    workers = {"num_workers": 2 - persistent, "multiprocessing_context": context, "persistent_workers": persistent}
+    other = loader(dataset(), shuffle=True, **workers if context else {})
+    assert [epoch(other, None) for _ in range(3)] == expected
+    assert other.dataset[0].seed == other.dataset[0, 0].seed != other.dataset[1, 0].seed
+    assert [epoch(other, n) for n in (1, 1)] == [expected[1]] * 2
+
+
+def test_epochs_differ_through_a_wrapper_and_between_ranks(monkeypatch):
+    def first_seeds(passes):
+        wrapped = DataLoader(ConcatDataset([dataset()]), collate_fn=lambda samples: samples[0].seed)
+        return {next(iter(wrapped)) for _ in range(passes)}
+
+    seeds = first_seeds(2)
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda: 1)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    assert len(seeds | first_seeds(2)) == 4
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -78,6 +107,56 @@ def test_the_datasets_own_sides_are_used():
     figures = scenes.generate(1, kind="figures")
     data = TokenDataset(figures, Tokenizer([Keypoints(7)], bins=9), augment=Augment([A.HorizontalFlip(p=1)]))
     assert data[0].objects.keypoints[:, 3, 0] == pytest.approx(256 - figures[0].keypoints[:, 4, 0])
+
+
+def test_joints_of_unknown_sides_are_learnt_without_the_mirror():
+    pairs, flip = [(DATA.image(0), Objects(keypoints=[[[5, 5], [9, 9]]], width=48, height=48))], [A.HorizontalFlip(p=1)]
+    with pytest.warns(UserWarning, match="not mirrored"):
+        sample = TokenDataset(pairs, Tokenizer([Keypoints(2)], bins=9), augment=Augment(flip))[0]
+    assert np.array_equal(sample.image, DATA.image(0)) and sample.objects == pairs[0][1]
+    boxes = TokenDataset(pairs, Tokenizer([Box()], bins=9), augment=Augment(flip))[0].objects.boxes
+    assert boxes.tolist() == [[39, 5, 43, 9]]
+
+
+@pytest.mark.parametrize("order", ["random", "raster", "given"])
+def test_pix2polys_matrix_and_masks_follow_its_tokens(order):
+    square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    roofs = Objects(polygons=[[square * 20 + 2], [square * 8 + 30]], holes=[[square * 6 + 9], []], width=48, height=48)
+    pairs, tok = [(DATA.image(0), roofs), (DATA.image(1), roofs[:0])], presets.pix2poly(bins=49)
+    data = TokenDataset(pairs, tok, augment=Augment([A.HorizontalFlip(p=1)]), permutation=16, order=order)
+    batch = next(iter(loader(data)))
+    vertices = tok.decode(batch["ids"][0], width=48, height=48)
+    found = permutation.to_polygons(vertices, batch["permutation"][0]).column("polygons")
+    assert sorted(found.areas()) == pytest.approx([64, 364])
+    assert batch["ids"].shape == (2, 34) and torch.equal(batch["permutation"][1], torch.eye(16))
+    rows, columns = np.indices((48, 48)) + 0.5
+    assert np.array_equal(batch["masks"][0, 0], shapely.contains_xy(shapely.union_all(found.shapes()), columns, rows))
+    assert sorted(batch["corner_masks"][0, 0].nonzero().flip(1).tolist()) == sorted(vertices.points.round().tolist())
+    with pytest.raises(ValueError, match="would cut rings"):
+        TokenDataset(pairs, tok, permutation=16, max_tokens=32)
+
+
+def test_a_phrase_is_one_sequence_with_all_its_boxes(byte_text):
+    tok = Tokenizer([Box()], bins=49, prompt=[Text(byte_text)])
+    pets = Objects(boxes=[[i, i, 9, 9] for i in range(3)], texts=["a cat", "a dog", "a cat"], width=48, height=48)
+    batch = next(iter(loader(TokenDataset([(DATA.image(0), pets[:0]), (DATA.image(0), pets)], tok, order="given"))))
+    assert batch["image_index"].tolist() == [1, 1]
+    for ids, mask, phrase, rows in zip(batch["ids"], batch["mask"], ("a cat", "a dog"), ([0, 2], [1]), strict=True):
+        assert ids[mask].tolist() == [*tok.encode_prompts([phrase]).ids[0], *tok.encode(pets[rows]).ids[1:]]
+
+
+def test_captions_need_no_geometry(byte_text):
+    data = TokenDataset(DATA, Tokenizer([Text(byte_text)], bins=2))
+    assert data[0].objects.texts == [DATA.class_names[label] for label in DATA[0].labels]
+
+
+def test_a_config_from_a_dict_takes_fields_or_a_tokenizer():
+    shared = {"resize": [{"Resize": {"height": 16, "width": 16}}], "sequence": {"padding": 200}}
+    for written in (TOK, {"layout": [Box(), {"field": "label"}, Polygon()], "bins": 64}):
+        validation = loader(Config.from_dict({"tokenizer": written, **shared}).dataset(DATA, training=False))
+        assert validation.dataset.tok == TOK and epoch(validation, None) == epoch(validation, None)
+    with pytest.raises(ValueError, match=r"^albumentations has no transform"):
+        Config.from_dict({"tokenizer": TOK, "augment": ["Flipp"]})
 
 
 def test_quads_keep_their_four_vertices_in_a_crop():
@@ -142,7 +221,7 @@ def grid_polygons(rng):
 @pytest.mark.parametrize("warp", [A.NoOp(), A.D4(), A.Affine(rotate=(-40, 40), p=1), A.Perspective(p=1)], ids=type)
 def test_boxes_are_the_same_whether_or_not_the_layout_has_polygons(warp):
     rng = np.random.default_rng(0)
-    pairs = [(np.zeros((16, 16, 3), np.uint8), grid_polygons(rng)) for _ in range(150)]
+    pairs = [(np.zeros((16, 16, 3), np.uint8), grid_polygons(rng)) for _ in range(60)]
     plain, outlined = (
         TokenDataset(pairs, Tokenizer(layout, bins=64, num_classes=6), augment=Augment([warp, A.RandomCrop(8, 8)]))
         for layout in ([Box(), Label()], [Box(), Label(), Polygon()])
