@@ -29,6 +29,7 @@ from ._polygons import Polygons
 from ._polylines import Polylines
 from ._rings import Rings
 from ._rotated_boxes import RotatedBoxes
+from ._seams import SLACK as SLACK
 from ._seams import Seams
 from ._seams import clearance as clearance
 from ._seams import unmixed as unmixed

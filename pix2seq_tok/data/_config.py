@@ -126,8 +126,8 @@ class Config:
         try:
             yield
         except (ValueError, TypeError, yaml.YAMLError) as error:
-            source = "" if self.path is None else f"{self.path}: "
-            raise ValueError(f"{source}{section}{' '.join(str(error).split())}") from None
+            source = "The config" if self.path is None else self.path
+            raise ValueError(f"{source}: {section}{' '.join(str(error).split())}") from None
 
 
 def _field(written: Any, annotations: Annotations) -> Field:

@@ -46,7 +46,7 @@ class TokenDataset(Dataset[Sample]):
         per_instance: Whether each object is a sequence of its own. It is the default for a `single` tokenizer.
         permutation: The number of vertices in Pix2Poly's matrix. Batches then also hold `permutation` (B, N, N), in
             the order of the tokens, and `masks` and `corner_masks` (B, 1, H, W).
-        **options: Those of `training_batch`.
+        **options: Those of `training_batch`. They are kept as `options`, and the tokenizer's `Task` as `task`.
 
     Raises:
         ValueError: If an option is wrong, or the dataset does not have the tokenizer's geometry.
@@ -72,13 +72,13 @@ class TokenDataset(Dataset[Sample]):
         self.seed = int(as_seeds([seed], 1)[0])
         self.per_instance = tok.single if per_instance is None else per_instance
         self.augment = None if augment is None else self._adapted(augment)
-        self._options: Any = options
+        self.options: Any = options
         self._epochs = Epochs(len(annotations))
         if permutation is not None:
             if self.per_instance or (isinstance(annotations, Annotations) and "polygons" not in annotations.geometry()):
                 raise ValueError("A permutation needs a dataset with polygons, and one sequence an image.")
             self._vertices = VertexTargets(tok, permutation, options)
-            self._options = self._vertices.options
+            self.options = self._vertices.options
         if self.task.left_out and self.task.kind.detail >= OUTLINE:
             what = self.task.name.removesuffix("s")
             warnings.warn(
@@ -107,7 +107,7 @@ class TokenDataset(Dataset[Sample]):
             vertices, extras = self._vertices.of(objects, token_seed)
             sample = Sample(image, vertices, token_seed, index)
             sample.extras = extras
-        sample.recipe = Recipe(self.tok, self.per_instance, self._options)
+        sample.recipe = Recipe(self.tok, self.per_instance, self.options)
         return sample
 
     def collate(self, samples: Sequence[Sample]) -> dict[str, torch.Tensor]:
@@ -120,13 +120,14 @@ class TokenDataset(Dataset[Sample]):
         Raises:
             ValueError: If the images differ in size, or the tokenizers do not share a vocabulary.
         """
-        arrays = collated(samples, Recipe(self.tok, self.per_instance, self._options))
+        arrays = collated(samples, Recipe(self.tok, self.per_instance, self.options))
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_epochs" not in state:  # pickled before version 0.2
             self.task = self._task()
+            self.options = self.__dict__.pop("_options")
             self._epochs = Epochs(len(self))
             epoch = int(self.__dict__.pop("_epoch").item())
             if epoch:

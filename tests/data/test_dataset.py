@@ -155,7 +155,7 @@ def test_a_config_from_a_dict_takes_fields_or_a_tokenizer():
     for written in (TOK, {"layout": [Box(), {"field": "label"}, Polygon()], "bins": 64}):
         validation = loader(Config.from_dict({"tokenizer": written, **shared}).dataset(DATA, training=False))
         assert validation.dataset.tok == TOK and epoch(validation, None) == epoch(validation, None)
-    with pytest.raises(ValueError, match=r"^albumentations has no transform"):
+    with pytest.raises(ValueError, match=r"^The config: albumentations has no transform"):
         Config.from_dict({"tokenizer": TOK, "augment": ["Flipp"]})
 
 
