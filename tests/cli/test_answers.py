@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pix2seq_tok import formats
+from pix2seq_tok import formats, readers
 from tests.cli.support import lines, make_coco, pets, save
 
 OWL = '[{"bbox_2d": [1, 2, 31, 42], "label": "owl"}]'
@@ -94,7 +94,7 @@ def test_llamafactory_goes_by_order_which_its_labels_confirm(exported, decode):
     answers[0]["label"] = answers[0]["label"][:20]  # cut within a number
     assert decode(answers)[0] == [(11, 7), (12, 7), (13, 7)]
     assert "2 answers for the 3 images" in decode(answers[1:], fails=True)[1]
-    assert "by its place it answers image 12" in decode([answers[2], *answers[:2]], fails=True)[1]
+    assert "should answer image 12, but repeats another truth" in decode([answers[2], *answers[:2]], fails=True)[1]
 
 
 def test_several_lines_an_image_need_the_exported_file(run, decode):
@@ -143,3 +143,13 @@ def test_every_format_comes_back_with_its_classes(run, name):
     if name == "mine.yaml":
         for command in (["export", "a.json"], ["decode", "lines.jsonl"]):
             assert "is an input" in run(*command, *options, "--out", name, fails=True).err
+
+
+def test_answers_of_any_shapes_and_scores_make_one_dataset(exported):
+    point = '[{"point_2d": [5, 6], "label": "cat", "score": 0.5}]'
+    save("answers.jsonl", [exported[1] | {"answer": answer} for answer in (OWL, point, "[", None)])
+    truth = readers.read("pets")
+    unanswered, found, _ = truth.with_objects(predictions := formats.read_answers("answers.jsonl", "qwen3-vl", truth))
+    assert (found.labels.tolist(), found.scores.tolist(), len(unanswered)) == ([2, 0], [1, 0.5], 0)
+    assert (found.boxes.tolist(), found.points.tolist()) == ([[1, 2, 31, 42], [5, 6, 5, 6]], [[16, 22], [5, 6]])
+    assert [len(objects.problems) for objects in predictions] == [1, 2, 1]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pycocotools import mask
 
-from pix2seq_tok import Polygon, Tokenizer, readers
+from pix2seq_tok import Polygon, Tokenizer, formats, readers
 from tests.cli.support import lines, make_coco, save
 from tests.support import ROOT
 
@@ -61,11 +61,30 @@ def test_a_broken_line_stops_the_run_or_is_skipped(run, dataset):
     listed = lines("tokens.jsonl")
     del listed[0]["ids"][2]
     save("tokens.jsonl", listed)
-    Path("back.json").write_text("precious")
     assert "--errors skip" in run("decode", "tokens.jsonl", "--out", "back.json", fails=True).err
-    assert Path("back.json").read_text() == "precious"
+    assert not Path("back.json").exists()
     assert "Skipped 1 faults" in run("decode", "tokens.jsonl", "--out", "back.json", "--errors", "skip").err
     assert sum(map(len, readers.read("back.json"))) == sum(map(len, readers.read(dataset))) - 1
+
+
+def test_a_decoded_file_that_was_corrected_is_not_replaced(run, dataset):
+    there_and_back(run, dataset)
+    corrected = Path("back.json").read_text(encoding="utf-8").replace("figure", "person")
+    Path("back.json").write_text(corrected, encoding="utf-8")
+    assert "--overwrite" in run("decode", "tokens.jsonl", "--out", "back.json", fails=True).err
+    assert Path("back.json").read_text(encoding="utf-8") == corrected
+    run("decode", "tokens.jsonl", "--out", "back.json", "--overwrite")
+    assert "figure" in readers.read("back.json").class_names
+
+
+def test_labels_keep_their_meaning_in_a_dataset_with_other_classes(tmp_path):
+    owl = {"a.png": [("owl", 1, 2, 30, 40)]}
+    formats.write_tokens(make_coco(tmp_path / "a.json", owl), None, tmp_path / "a.jsonl")
+    other = readers.read(make_coco(tmp_path / "b.json", owl, names=["owl", "yak"]))
+    assert formats.read_answers(tmp_path / "a.jsonl", None, other)[0].labels.tolist() == [0]
+    lacking = readers.read(make_coco(tmp_path / "c.json", {"a.png": [("yak", 1, 2, 3, 4)]}, names=["yak"]))
+    with pytest.raises(ValueError, match="the class 'owl', which the dataset lacks"):
+        formats.read_answers(tmp_path / "a.jsonl", None, lacking)
 
 
 def test_an_interrupted_run_changes_no_file(run, dataset, monkeypatch):

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from ... import writers
 from ..._base.checks import one_of
 from ..._base.errors import Errors, naming
-from ..._base.files import PathLike
+from ..._base.files import PathLike, replacing
 from ..._base.names import Names
+from ..._base.outputs import Guard, is_sealed, write_sealed_json
 from ..._base.progress import progress
 from ...columns import MASK_CODES, Annotations, Id, Objects, Skeleton, from_images, pairs_by_name
 from ...tokenizer import Tokenizer
@@ -32,7 +35,7 @@ class Decoded:
         objects: The same objects, one `Objects` an image, with the faults in `.problems`.
         indices: Each image's index in the dataset that was passed, or None without one.
         notes: Sentences for the user on which key was read, and what was skipped or left out.
-        files: The files that were read, or looked for.
+        files: The files that were read or looked for, and those of the dataset. No output may replace them.
     """
 
     annotations: Annotations
@@ -55,6 +58,30 @@ class Decoded:
                 with_problem(objects, "no line answers this image")
             predictions.append(objects.replace(labels=None if labels is None else labels[objects.labels]))
         return predictions
+
+    def to_coco(self, path: PathLike, *, results: bool = False, overwrite: bool = False) -> None:
+        """Write the objects as a COCO dataset.
+
+        Args:
+            path: The file, which may have any suffix, or a pipe.
+            results: Write a list of results instead, in which an object without a score gets 1.
+            overwrite: Whether to replace a file that is not an earlier, unedited output of ours.
+
+        Raises:
+            ValueError: If `path` is one of the files that were read.
+            FileExistsError: If it may hold someone's labels.
+        """
+        Guard(self.files, overwrite=overwrite).check(path, replaceable=is_sealed)
+        document = writers.coco_bytes(self.annotations)
+        with replacing(path) as file:
+            if not results:
+                write_sealed_json(file, [document.rstrip().removesuffix(b"}")])
+                return
+            records = msgspec.json.decode(document)["annotations"]
+            for record in records:
+                del record["id"], record["iscrowd"]
+                record.setdefault("score", 1.0)
+            file.write(b"[\n" + b",\n".join(map(msgspec.json.encode, records)) + b"\n]\n")
 
 
 def read_answers(
@@ -170,6 +197,8 @@ def read_lines(
         files += [exported, side_file(exported, "meta")]
     if isinstance(format, os.PathLike):
         files.append(Path(format))
+    if annotations is not None:
+        files += [*annotations.source_files, *annotations.image_paths]
     joined = _joined(list(answers.values()))
     decoded = _as_dataset(joined, list(images.values()), classifier.categories, value_names)
     return Decoded(decoded, joined, [image.dataset_index for image in images.values()], notes, files)

@@ -11,7 +11,7 @@ import msgspec
 
 from ..._base.errors import naming
 from ...columns import Annotations, Id, plain_id
-from ...readers._files import parts_of
+from ...readers import parts_of
 from ...tokenizer import Tokenizer
 from .._answer import message_text
 from .._convert import to_text
