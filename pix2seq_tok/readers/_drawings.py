@@ -117,7 +117,9 @@ def assemble(
             for group in _objects(drawing.shapes, collector.left_out):
                 if (group[0].kind == "point") != as_points:
                     collector.left_out[f"{group[0].kind} shapes"] += len(group)
-                elif (instance := _instance(group, size, skeleton, bool(source.masks), collector.left_out)).points:
+                    continue
+                instance = _instance(group, size, skeleton, bool(source.masks), collector.left_out)
+                if instance.points:
                     instances.append(instance)
                 else:
                     collector.left_out["empty shapes"] += len(group)
@@ -137,22 +139,24 @@ def assemble(
 
 def _objects(shapes: list[Shape], left_out: Counter[str]) -> list[list[Shape]]:
     """The shapes of each object. Its first shape gives its label, and is a point only if the object is one."""
-    areas: dict[Hashable, list[int]] = defaultdict(list)  # by group
+    first_areas: dict[Hashable, dict[str, int]] = defaultdict(dict)  # the index of each group's first, by label
     for index, shape in enumerate(shapes):
         if shape.group is not None and shape.kind not in ("line", "point", "pose"):
-            areas[shape.group].append(index)
+            first_areas[shape.group].setdefault(shape.label, index)
+
     objects: dict[int, list[Shape]] = defaultdict(list)  # by the index of the first shape
     for index, shape in enumerate(shapes):
-        members = areas.get(shape.group, []) if shape.kind != "line" else []
-        is_joint = shape.kind in ("point", "pose") and len({shapes[member].label for member in members}) == 1
-        first = members[0] if is_joint else next((i for i in members if shapes[i].label == shape.label), index)
-        if first == index or (shape.kind == "point" and not is_joint):
-            objects[index].insert(0, shape)
+        by_label = first_areas.get(shape.group, {})
+        if shape.kind in ("point", "pose") and len(by_label) == 1:
+            [first] = by_label.values()
+        elif shape.kind in ("point", "line"):
+            first = index
         else:
-            objects[first].append(shape)
+            first = by_label.get(shape.label, index)
+        objects[first].insert(0 if first == index else len(objects[first]), shape)
     for group in objects.values():
-        points = [shape.label for shape in group[1:] if shape.kind == "point"]
-        left_out["joints that an object has twice"] += len(points) - len(set(points))
+        joint_names = [shape.label for shape in group[1:] if shape.kind == "point"]
+        left_out["joints that an object has twice"] += len(joint_names) - len(set(joint_names))
     return [objects[index] for index in sorted(objects)]
 
 

@@ -19,7 +19,8 @@ from .._base.outputs import is_own_output
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
 
 _HIDDEN = (".", "__MACOSX")  # what editors and archivers leave
-_FAR = 2**20  # bytes; a key this far into a file is taken for the outer object's, as checking would be slow
+_MAX_CHECKED_BYTES = 2**20  # a key further into a file is taken for the outer object's, as checking would be slow
+_JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 def text_of(path: Path) -> str:
@@ -118,15 +119,21 @@ def listed(files: list[Path], root: Path) -> str:
 
 def is_json_with(file: Path, key: bytes) -> bool:
     """Whether one JSON object has the key, with a list of objects. It is not parsed, so this is quick at any size."""
-    if file.suffix.lower() != ".json" or not (head := head_of(file)).startswith(b"{") or re.search(rb"}\n+{", head):
+    head = head_of(file) if file.suffix.lower() == ".json" else b""
+    is_json_lines = re.search(rb"}\n+{", head)
+    if not head.startswith(b"{") or is_json_lines:
         return False
+    pattern = re.compile(rb'"%b"\s*:\s*\[\s*[{\]]' % key)
+    depth = 0  # of braces, at `position`
+    position = 0
     with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        pattern, depth, at = re.compile(rb'"%b"\s*:\s*\[\s*[{\]]' % key), 0, 0
-        while found := pattern.search(data, at + 1):
-            if (start := found.start()) > _FAR:
+        while found := pattern.search(data, position + 1):
+            if found.start() > _MAX_CHECKED_BYTES:
                 return True
-            between, at = re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"', b"", data[at:start]), start
-            if (depth := depth + between.count(b"{") - between.count(b"}")) == 1:
+            outside_strings = _JSON_STRING.sub(b"", data[position : found.start()])
+            depth += outside_strings.count(b"{") - outside_strings.count(b"}")
+            position = found.start()
+            if depth == 1:
                 return True
     return False
 

@@ -11,7 +11,7 @@ from .._base.names import folded
 from ._files import IMAGE_SUFFIXES, child, entries, is_image, parts_of
 from ._source import Source
 
-_ROLES = ("annotations", "labels", "images", "jpegimages")
+_USUAL_FOLDERS = ("annotations", "labels", "images", "jpegimages")
 
 
 class Wanted(NamedTuple):
@@ -19,7 +19,7 @@ class Wanted(NamedTuple):
 
     folder: str
     names: tuple[str, ...]
-    stem: str = ""  # last, an image of this name with any extension
+    stem: str = ""  # tried last: an image of this name with any extension
 
     @classmethod
     def at(cls, written: str, other_name: str = "") -> "Wanted":
@@ -30,11 +30,17 @@ class Wanted(NamedTuple):
 class _Listing(NamedTuple):
     files: dict[str, list[str]]  # by folded name; an image also by its name without the extension
     folders: dict[str, list[str]]
-    twins: bool  # whether any name fits several files
+    is_ambiguous: bool  # whether any name fits several files
+
+
+class _Located(NamedTuple):
+    path: str
+    exists: bool
+    dropped: int = 0  # the number of folders that were dropped from the start of the written path
 
 
 class ImageFinder:
-    """Looks below some roots, and below `others` if those hold nothing.
+    """Looks below some roots, and below `others` if those hold nothing. With `after`, it reuses that one's listings.
 
     Files that were written with one folder are taken from one folder: the one that holds most of them. The
     start of a written path may be another machine's, and is dropped as far as is needed to find that folder.
@@ -48,60 +54,63 @@ class ImageFinder:
         return self.find_all([Wanted.at(written)])[0]
 
     def find_all(self, wanted: Sequence[Wanted]) -> list[str | None]:
-        return [path if there else None for path, there in self._locate(wanted)]
+        return [located.path if located.exists else None for located in self._locate(wanted)]
 
     def paths(self, wanted: Sequence[Wanted]) -> list[str]:
         """Where each file is, or else where it should be."""
-        return [path for path, _ in self._locate(wanted)]
+        return [located.path for located in self._locate(wanted)]
 
-    def _locate(self, wanted: Sequence[Wanted]) -> list[tuple[str, bool]]:
-        rows = defaultdict(list)
-        for row, one in enumerate(wanted):
-            rows[one.folder].append(row)
-        found = [("", False)] * len(wanted)
-        claims: dict[str, dict[str, int]] = defaultdict(dict)
-        for written, chosen in rows.items():
-            folder, dropped = self._folder(
-                written, {folded(n) for row in chosen for n in (*wanted[row].names, wanted[row].stem)}
-            )
-            files = self._listing(folder).files
-            # Where photos have masks of the same name, an absent photo's mask would pass for it.
-            loose = not self._listing(folder).twins
-            for row in chosen:
-                name = _pick((*wanted[row].names, wanted[row].stem * loose), files, folder) if files else None
-                found[row] = folder + os.sep + (name or wanted[row].names[0]), name is not None
-                if name:
-                    claims[found[row][0]]["/".join(parts_of(written))] = dropped
-        # cam1/7.jpg and cam2/7.jpg are two images. One file goes to the path that fits it best, or to neither.
-        disputed = {path: claim for path, claim in claims.items() if len(claim) > 1}
-        for row, (path, _) in enumerate(found if disputed else []):
-            if path in disputed:
-                parts = parts_of(wanted[row].folder)
-                own = disputed[path]["/".join(parts)]
-                if own and sum(dropped <= own for dropped in disputed[path].values()) > 1:
-                    found[row] = str(Path(self._tiers[0][0], *parts, wanted[row].names[0])), False
-        return found
+    def _locate(self, wanted: Sequence[Wanted]) -> list[_Located]:
+        by_folder = defaultdict(list)
+        for index, one in enumerate(wanted):
+            by_folder[one.folder].append(index)
+        located = [_Located("", False)] * len(wanted)
+        for written, indices in by_folder.items():
+            names = {folded(name) for index in indices for name in (*wanted[index].names, wanted[index].stem)}
+            folder, dropped = self._folder(written, names)
+            listing = self._listing(folder)
+            for index in indices:
+                # Where photos have masks of the same name, an absent photo's mask would pass for it.
+                stem = "" if listing.is_ambiguous else wanted[index].stem
+                name = _pick((*wanted[index].names, stem), listing.files, folder) if listing.files else None
+                located[index] = _Located(folder + os.sep + (name or wanted[index].names[0]), name is not None, dropped)
+        return self._settle_disputes(wanted, located) if len(by_folder) > 1 else located
+
+    def _settle_disputes(self, wanted: Sequence[Wanted], located: list[_Located]) -> list[_Located]:
+        """cam1/7.jpg and cam2/7.jpg are two images. One file goes to the path that fits it best, or to neither."""
+        claims: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)  # by file, and then by written folder
+        for one, found in zip(wanted, located, strict=True):
+            if found.exists:
+                claims[found.path][tuple(parts_of(one.folder))] = found.dropped
+        settled = []
+        for one, found in zip(wanted, located, strict=True):
+            equal_or_better = sum(dropped <= found.dropped for dropped in claims.get(found.path, {}).values())
+            if found.dropped and equal_or_better > 1:
+                found = _Located(str(Path(self._tiers[0][0], *parts_of(one.folder), one.names[0])), False)
+            settled.append(found)
+        return settled
 
     def _folder(self, written: str, names: set[str]) -> tuple[str, int]:
-        """The folder, and how many parts were dropped to find it."""
+        """The folder that holds most of the names, and how many parts were dropped to find it."""
         parts = parts_of(written)
         if Path(written).is_absolute() and not names.isdisjoint(self._listing(written).files):
             return os.path.normpath(written), 0
         for dropped in range(len(parts) + 1):
-            tiers = [[place for root in tier if (place := self._below(root, parts[dropped:]))] for tier in self._tiers]
-            for places in tiers:
-                held = [len(self._listing(place).files.keys() & names) for place in places]
-                if any(held):
-                    return places[held.index(max(held))], dropped
-            # The folder is there and its files are not. Namesakes further up are other files.
-            if dropped < len(parts) and any(not self._listing(place).folders for tier in tiers for place in tier):
+            tiers = [list(filter(None, (self._below(root, parts[dropped:]) for root in tier))) for tier in self._tiers]
+            for folders in tiers:
+                counts = [len(self._listing(folder).files.keys() & names) for folder in folders]
+                if any(counts):
+                    return folders[counts.index(max(counts))], dropped
+            # The folder is there and its files are not. Files of those names further up are other files.
+            if dropped < len(parts) and any(not self._listing(folder).folders for tier in tiers for folder in tier):
                 break
         return str(Path(self._tiers[0][0], *parts)), 0
 
     def _below(self, folder: str, parts: list[str]) -> str | None:
         for part in parts:
-            if part != ".." and not part.startswith("."):
-                if not (matches := self._listing(folder).folders.get(folded(part))):
+            if not part.startswith("."):  # listings have neither ".." nor hidden folders
+                matches = self._listing(folder).folders.get(folded(part))
+                if not matches:
                     return None
                 part = part if part in matches else matches[0]
             folder = os.path.normpath(folder + os.sep + part)
@@ -136,40 +145,40 @@ def images_of(written: dict[Path, str], source: Source, roots: Callable[[Path], 
     That name goes stale when files are renamed or copied. So the image named like the file comes first, and
     one named like another annotation file is that file's.
     """
-    stems, files = defaultdict(set), defaultdict(list)
+    stems_by_folder = defaultdict(set)
     for file in source.every_file:
-        stems[file.parent].add(folded(file.stem))
+        stems_by_folder[file.parent].add(folded(file.stem))
+    files_by_folder = defaultdict(list)
     for file in written:
-        files[file.parent].append(file)
+        files_by_folder[file.parent].append(file)
+
     found: dict[Path, str] = {}
     finder = None
-    for folder, some in files.items():
-        places = places_in(source.images, folder, source.root)[:1] if source.images else roots(folder)
-        finder = ImageFinder(places, [source.images] if source.images else [], after=finder)
+    for folder, files in files_by_folder.items():
+        if source.images:
+            finder = ImageFinder([image_folder_for(folder, source.images, source.root)], [source.images], after=finder)
+        else:
+            finder = ImageFinder(roots(folder), after=finder)
+        wanted = [_wanted(file, written[file], stems_by_folder[folder]) for file in files]
         with naming(folder):
-            found |= zip(some, finder.paths([_wanted(f, written[f], stems[folder]) for f in some]), strict=True)
+            found |= zip(files, finder.paths(wanted), strict=True)
     return {file: found[file] for file in written}
 
 
-def _wanted(file: Path, written: str, stems: set[str]) -> Wanted:
+def _wanted(file: Path, written: str, annotation_stems: set[str]) -> Wanted:
     folder, (name,), _ = Wanted.at(written)
     stem, dot, suffix = name.rpartition(".") if is_image(name) else (name, "", "")
-    stated = [name] if name and folded(stem) not in stems else []
-    return Wanted(folder, (file.stem + dot + suffix, *stated), file.stem)
+    written_names = [name] if name and folded(stem) not in annotation_stems else []
+    return Wanted(folder, (file.stem + dot + suffix, *written_names), file.stem)
 
 
-def _fit(tail: list[str]) -> tuple[int, int]:
-    return sum(part != "images" for part in tail), len(tail)
-
-
-def places_in(images: Path, folder: Path, root: Path) -> list[Path]:
-    """Where the user's image folder may keep the images of a folder of annotations, the likeliest first."""
+def image_folder_for(folder: Path, images: Path, root: Path) -> Path:
+    """Where the user's image folder keeps the images of a folder of annotations: in a like subfolder, or in itself."""
     parts = folder.parts[len(root.parts) - 1 :] if folder.is_relative_to(root) else folder.parts[-3:]
-    plain = [part for part in parts if folded(part) not in _ROLES]
-    mirrored = ["images" if folded(part) in _ROLES else part for part in parts]
-    tails = sorted(
-        (spelt[i:] for spelt in (mirrored, [*plain, "images"], plain) for i in range(len(spelt))),
-        key=_fit,
-        reverse=True,
-    )
-    return [*(place for tail in tails if (place := child(images, *tail)).is_dir()), images]
+    plain = [part for part in parts if folded(part) not in _USUAL_FOLDERS]
+    mirrored = ["images" if folded(part) in _USUAL_FOLDERS else part for part in parts]
+    tails = [path[i:] for path in (mirrored, [*plain, "images"], plain) for i in range(len(path))]
+    # The more of a path's own names a subfolder repeats, the likelier it is.
+    tails.sort(key=lambda tail: (len(tail) - tail.count("images"), len(tail)), reverse=True)
+    subfolders = (child(images, *tail) for tail in tails)
+    return next((subfolder for subfolder in subfolders if subfolder.is_dir()), images)

@@ -1,6 +1,7 @@
 """Which images may be learnt from, and which are held out."""
 
 import hashlib
+import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._base.checks import Bools
 from .._base.files import PathLike
-from ..columns._annotations import Annotations
+from ..columns import Annotations
 from ._splits import split_named, split_path
 from ._table import read, splits
 
@@ -71,9 +72,11 @@ def read_splits(
         training = read_split(dataset, split)
         for name in held_out_names:
             try:
-                held_out[name] = read_split(dataset, name)
+                held_out[name] = (
+                    read_split(dataset, name) if _role(name) == "val" else _read_test(dataset, name, images)
+                )
             except ValueError:
-                # Test images often come without usable labels. That matters only if they alone say what to leave out.
+                # A test split that cannot be read matters only if it alone says what to leave out.
                 if split is None or _role(name) == "val":
                     raise
         if split is not None and len(known) > 1:
@@ -95,7 +98,7 @@ def read_splits(
             continue
         if not shared.all():
             training = training[~shared]
-            notes.append(f"Left {shared.sum()} images out of training, as they are in {description}.")
+            notes.append(f"Left out of training, as {description} has them too: {shared.sum()} of the images.")
         elif split is None and held_out and set(training.image_paths) <= set(part.image_paths):
             raise _no_training_split(dataset, list(held_out))
         else:
@@ -124,6 +127,13 @@ def hold_out(annotations: Annotations, share: float, *, seed: int = 0) -> tuple[
     held_out = distinct.split(share, seed=seed)[1]
     held_out_rows = [row_of_id[image_id] for image_id in held_out.image_ids]
     return annotations[~np.isin(groups, held_out_rows)], held_out
+
+
+def _read_test(dataset: PathLike, name: str, images: PathLike | None) -> Annotations:
+    """Only its images matter here, and they often come without labels."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* no objects")
+        return read(dataset, split=name, images=images)
 
 
 def _role(name: str | None) -> str | None:
@@ -180,8 +190,10 @@ def _image_keys(datasets: Sequence[Annotations]) -> list[Hashable]:
 def _rough_key(dataset: Annotations, row: int) -> Hashable:
     """A file's length. An image in memory may be slow to fetch, so its objects stand for it."""
     path = dataset.image_paths[row]
-    if path.is_file():
+    if dataset.on_disk and path.is_file():
         return path.stat().st_size
+    if dataset.on_disk:
+        return path
     extents = dataset[row].extents()
     return b"" if extents is None else extents.tobytes()
 
@@ -189,7 +201,7 @@ def _rough_key(dataset: Annotations, row: int) -> Hashable:
 def _digest(dataset: Annotations, row: int) -> bytes:
     path = dataset.image_paths[row]
     digest = hashlib.sha256()
-    if path.is_file():
+    if dataset.on_disk and path.is_file():
         with path.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
                 digest.update(block)

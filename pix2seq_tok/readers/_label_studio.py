@@ -39,7 +39,7 @@ class _Result(msgspec.Struct):
 
     @property
     def kind(self) -> str:
-        return self.type.lower().removesuffix("labels")
+        return self.type.strip().lower().removesuffix("labels")
 
 
 class _Annotation(msgspec.Struct):
@@ -133,7 +133,8 @@ def _shape(region: list[_Result], left_out: Counter[str]) -> Shape | None:
     shape = _geometry(drawn) if drawn else None
     if shape is None:
         return None
-    labels = [str(name) for r in region for key, names in r.value.items() if key.endswith("labels") for name in names]
+    label_lists = [names for result in region for key, names in result.value.items() if key.endswith("labels")]
+    labels = [str(name) for names in label_lists for name in (names if isinstance(names, list) else [names])]
     left_out["further labels of one region"] += len(set(labels) - set(labels[:1]))
     shape.label = labels[0] if labels else "object"
     shape.score = next((result.score for result in region if result.score is not None), None)
@@ -183,7 +184,7 @@ def _geometry(result: _Result) -> Shape | None:
         size = round(result.original_width), round(result.original_height)
         return Shape("", "mask", patch=partial(_patch, value["rle"], *size)) if "rle" in value else None
 
-    vertices = value.get("vertices") or []
+    vertices = msgspec.convert(value.get("vertices") or [], list[dict[str, Any]])
     points = [v for vertex in vertices for v in pixels(vertex, "x", "y")]
     previous_ids = [vertex.get("id") for vertex in vertices[:-1]]
     is_chain = all(v.get("prevPointId") in (None, own) for v, own in zip(vertices[1:], previous_ids, strict=True))

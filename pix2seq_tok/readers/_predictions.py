@@ -20,8 +20,10 @@ from . import _rle
 from ._coco_columns import Columns, Parsed, joint_values
 from ._coco_file import NULL, Annotation, Category, Image
 from ._shapes import without_stand_ins
+from ._table import read
 from ._yolo_layout import is_label
 
+_DATASET_SUFFIXES = (".csv", ".geojson", ".xml", ".yaml", ".yml")
 # Ultralytics writes COCO's own ids for a dataset of COCO's 80 classes.
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
@@ -53,7 +55,8 @@ def read_predictions(
 
     Args:
         path: A JSON file of COCO results, Ultralytics' predictions.json, or a whole COCO file, which goes by its
-            class names and file names. A list of results in memory may hold NumPy values and tensors.
+            class names and file names, as does a dataset in any other format. A list of results in memory may hold
+            NumPy values and tensors.
         truth: The dataset whose images and classes the results name.
         masks: With "polygons", run-length masks also become outlines. They are always kept as `rle_masks`.
         first_class: Says that the results number the truth's classes in order, from 0 or from 1. By default they
@@ -71,8 +74,29 @@ def read_predictions(
         raise ValueError(f"first_class= must be 0 or 1, got {first_class!r}.")
     if not isinstance(path, str | os.PathLike):
         return _read(_as_json(path), truth, bool(masks), first_class)
+    if Path(path).is_dir() or Path(path).suffix.lower() in _DATASET_SUFFIXES:
+        dataset = read(path, masks=masks)
+        with naming(Path(path)):
+            return _aligned(dataset, truth)
     with naming(Path(path)):
         return _read(Path(path).read_bytes().removeprefix(codecs.BOM_UTF8), truth, bool(masks), first_class)
+
+
+def _aligned(dataset: Annotations, truth: Annotations) -> list[Objects]:
+    """Another dataset's objects on the truth's images, which go by their paths or names, and with its labels."""
+    by_path = _unique(truth.image_paths)
+    by_name = _unique([path.name for path in truth.image_paths])
+    predictions = [Objects(width=width, height=height) for width, height in truth.sizes.tolist()]
+    for path, objects in zip(dataset.image_paths, dataset.ground_truth, strict=True):
+        row = by_path.get(path, by_name.get(path.name))
+        if row is None or len(predictions[row]):
+            raise ValueError(f"its image {path} is not one of the ground truth's, or its name does not tell which.")
+        names = [dataset.class_names[label] for label in objects.column("labels").values.tolist()]
+        is_unnamed = dataset.class_names in (["object"], ["animal"]) and len(truth.class_names) == 1
+        labels = [0 if is_unnamed else truth.label_of(name) for name in names]
+        scores = np.ones(len(objects)) if objects.scores is None else objects.scores
+        predictions[row] = objects.replace(labels=labels, scores=scores, **dict.fromkeys(dataset.value_names))
+    return list(truth.with_objects(predictions).ground_truth)
 
 
 def _read(data: bytes, truth: Annotations, trace: bool, first_class: int | None) -> list[Objects]:

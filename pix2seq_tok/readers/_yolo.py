@@ -58,8 +58,13 @@ def read(source: Source) -> Annotations:
         collector.left_out["labels of image folders that have no label file"] = len(unlabelled)
     image_lists = [file for file in dataset.located.values() if file.is_file()]
     collector.source_files += [*dataset.labels, *name_files, *image_lists]
-    numbered = {i: str(i) for i in range(max(collector.labels, default=-1) + 1)}
-    return collector.finish(classes or numbered, skeleton)
+    return collector.finish(classes or _numbered_classes(collector.labels, dataset.labels - rows.keys()), skeleton)
+
+
+def _numbered_classes(labels: list[int], other_files: set[Path]) -> dict[int, str]:
+    """Up to the highest label of any split, so that the splits have the same classes."""
+    others = [int(word) for file in other_files for word in re.findall(rb"(?m)^\s*(\d{1,4})\s", file.read_bytes())]
+    return {label: str(label) for label in range(max([*labels, *others], default=-1) + 1)}
 
 
 def _refuse_other_labels(home: Path, pairs: list[Pair]) -> None:
@@ -131,9 +136,9 @@ class _Dataset:
         if absent and split is not None:
             raise ValueError(f"{self.name}: its {keys[0]} is {absent[0]}, which is not there. Correct the path.")
         self.source.left_out["split folders that are not there"] += len(absent)
-        parts = {place: self.layout.part(place) for place in set(self.located.values())}
+        parts = {path: self.layout.part(path) for path in set(self.located.values())}
         own = dict.fromkeys(self.located[entry] for key in keys for entry in subsets[key] if entry not in absent)
-        return [parts.pop(place) for place in own], {file for part in parts.values() for file in part.labels}
+        return [parts.pop(path) for path in own], {file for part in parts.values() for file in part.labels}
 
     def _named_split(self) -> tuple[list[Part], set[Path]]:
         """The same, where only the names of folders or files tell the splits."""
@@ -147,11 +152,14 @@ class _Dataset:
 
     def name_files(self) -> list[Path]:
         """Lists of class names: the one that the settings name, or else those from the labels' folders up."""
-        if isinstance(names := self.settings.names, str) and (found := ImageFinder([self.home]).find(names)):
-            return [Path(found)]
-        top = next((p.parent for p in (self.home, self.home.parent) if folded(p.name) == "labels"), self.home)
+        names = self.settings.names
+        named_file = ImageFinder([self.home]).find(names) if isinstance(names, str) else None
+        if named_file:
+            return [Path(named_file)]
+        is_labels = [folder for folder in (self.home, self.home.parent) if folded(folder.name) == "labels"]
+        top = is_labels[0].parent if is_labels else self.home
         folders = {file.parent for file in self.labels}
-        folders = {place for folder in folders for place in (folder, *folder.parents) if place.is_relative_to(top)}
+        folders = {above for folder in folders for above in (folder, *folder.parents) if above.is_relative_to(top)}
         files = (Path(entry) for folder in sorted({top, *folders}) for entry in entries(folder) if is_names(entry.name))
         lists = [file for file in files if file.is_file() and not is_label(file)]
         self.source.left_out["lists of class names that are not there"] += isinstance(names, str) and not lists

@@ -14,7 +14,7 @@ from . import _unread
 from ._collector import Instance
 from ._files import text_of
 from ._shapes import number
-from ._yolo_settings import MOST_CLASSES
+from ._yolo_settings import MAX_CLASSES
 
 _FURTHEST = 3  # image sizes from the origin; beyond it, a value is surely in pixels
 _BOX_REACH = 0.6  # sides from a box's centre, within which its joints lie
@@ -45,7 +45,7 @@ def read_rows(file: Path, classes: dict[int, str] | None, shape: tuple[int, int]
 
 def _row(words: list[str], classes: dict[int, str] | None, shape: tuple[int, int] | None) -> Row:
     label, *values = (number(word, "a value") for word in words)
-    if not label.is_integer() or int(label) not in (classes or range(MOST_CLASSES)):
+    if not label.is_integer() or int(label) not in (classes or range(MAX_CLASSES)):
         raise ValueError(f"the class {words[0]} is not one of the dataset's. Add it to names.")
     if not shape and 2 in values[6::3] and (_has_flags(values) or _has_flags(values[:-1])):
         raise ValueError(f"it is a box and joints with their visibility. {_NO_SHAPE}.")

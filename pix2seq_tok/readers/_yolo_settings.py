@@ -9,10 +9,12 @@ import msgspec
 from .._base.errors import naming
 from .._base.names import folded
 from ..columns import COCO_PERSON, Skeleton, pairs_by_name
-from ._files import head_of, lines_of, parse_yaml, parts_of
+from ._files import head_of, lines_of, parse_yaml, parts_of, text_of
 from ._splits import usual
 
-MOST_CLASSES = 2**16
+MAX_CLASSES = 2**16
+_MAX_JOINTS = 2**12
+_PEOPLE = ("person", "people", "human", "pedestrian")
 _NAME_FILES = ("classes.txt", "labels.txt", "_darknet.labels")
 
 
@@ -46,18 +48,21 @@ def is_names(name: str) -> bool:
 
 
 def read_settings(file: Path) -> Settings:
-    darknet = file.suffix.lower() == ".data"
-    pairs = [line.partition("=") for line in lines_of(file) if line[0] not in "#;"] if darknet else []
     with naming(file):
-        document: Any = {key.strip(): value.strip() for key, _, value in pairs} if darknet else parse_yaml(file)
+        document = _darknet_settings(file) if file.suffix.lower() == ".data" else parse_yaml(file)
         if not isinstance(document, dict):
             raise ValueError("it is not a YOLO dataset's YAML, which has the keys train, val and names.")
-        stated = {key: value for key, value in document.items() if value not in ("", "~", "null", [])}
-        listed = {key: [value] if isinstance(value, str) else value for key, value in stated.items()}
-        subsets = {key: entries for key, entries in listed.items() if _is_subset(key, entries)}
+        values = {key: value for key, value in document.items() if value not in ("", "~", "null", [])}
+        as_lists = {key: [value] if isinstance(value, str) else value for key, value in values.items()}
+        subsets = {key: entries for key, entries in as_lists.items() if _is_subset(key, entries)}
         # Images keep one order however the file orders its keys.
         order = sorted(subsets, key=lambda key: {"train": 0, "val": 1, "test": 2}.get(usual(key) or "", 3))
-        return msgspec.convert(stated | {"subsets": {key: subsets[key] for key in order}}, Settings, strict=False)
+        return msgspec.convert(values | {"subsets": {key: subsets[key] for key in order}}, Settings, strict=False)
+
+
+def _darknet_settings(file: Path) -> dict[str, Any]:
+    pairs = [line.strip().partition("=") for line in text_of(file).splitlines()]
+    return {key.strip(): value.strip() for key, _, value in pairs if key and key[0] not in "#;"}
 
 
 def _is_subset(key: str, entries: Any) -> bool:
@@ -81,30 +86,37 @@ def classes_of(settings: Settings, name_files: list[Path]) -> dict[int, str] | N
             raise ValueError(f"{file} and {lists[0][1]} name the classes differently. Remove the wrong one.")
     if lists:
         return dict(enumerate(lists[0][0]))
-    return {i: str(i) for i in range(min(settings.nc, MOST_CLASSES))} if settings.nc else None
+    return {i: str(i) for i in range(min(settings.nc, MAX_CLASSES))} if settings.nc else None
 
 
 def skeleton_of(settings: Settings, classes: dict[int, str] | None) -> Skeleton | None:
-    flips, sigmas = settings.flip_idx, settings.kpt_oks_sigmas
+    twins = settings.flip_idx
+    sigmas = settings.kpt_oks_sigmas
     if settings.kpt_shape is None:
-        if flips or sigmas or settings.kpt_names:
+        if twins or sigmas or settings.kpt_names:
             raise ValueError("it describes joints, but not how many a row has. Add kpt_shape: [joints, 2 or 3].")
         return None
-    count, values = settings.kpt_shape
-    if not 0 < count <= 2**12 or values not in (2, 3):
+    count, values_a_joint = settings.kpt_shape
+    if not 0 < count <= _MAX_JOINTS or values_a_joint not in (2, 3):
         raise ValueError(f"kpt_shape is {list(settings.kpt_shape)}. It must be [joints, 2] or [joints, 3].")
-    if flips and (sorted(flips) != list(range(count)) or any(flips[j] != i for i, j in enumerate(flips))):
-        raise ValueError(f"flip_idx must name the mirror twin of each of the {count} joints, got {flips}.")
+    if twins and (sorted(twins) != list(range(count)) or any(twins[twin] != i for i, twin in enumerate(twins))):
+        raise ValueError(f"flip_idx must name the mirror twin of each of the {count} joints, got {twins}.")
     if sigmas and (len(sigmas) != count or not all(0 < sigma < float("inf") for sigma in sigmas)):
         raise ValueError(f"kpt_oks_sigmas must be {count} numbers above 0, one a joint, got {list(sigmas)}.")
-    pairs = tuple((i, j) for i, j in enumerate(flips) if i < j) if flips else None
 
-    written = settings.kpt_names or {}
-    named = {tuple(names) for names in (written.values() if isinstance(written, dict) else [written])}
-    people = {folded(name) for name in (classes or {}).values()} & {"person", "people", "human", "pedestrian"}
-    if not named and people and count == len(COCO_PERSON.names) and pairs == COCO_PERSON.flip_pairs:
-        named = {COCO_PERSON.names}
-    if len(named) != 1 or len(names := named.pop()) != count:
-        names = tuple(map(str, range(count)))
+    flip_pairs = tuple((i, twin) for i, twin in enumerate(twins) if i < twin) if twins else None
+    has_people = any(folded(name) in _PEOPLE for name in (classes or {}).values())
+    names = _joint_names(settings, count, has_people and flip_pairs == COCO_PERSON.flip_pairs)
     limbs = COCO_PERSON.limbs if names == COCO_PERSON.names else ()
-    return Skeleton(names, limbs, pairs_by_name(names) if pairs is None else pairs, sigmas)
+    return Skeleton(names, limbs, pairs_by_name(names) if flip_pairs is None else flip_pairs, sigmas)
+
+
+def _joint_names(settings: Settings, count: int, like_coco: bool) -> tuple[str, ...]:
+    """Joints are numbered unless the classes agree on one name for each."""
+    written = settings.kpt_names or {}
+    lists = {tuple(names) for names in (written.values() if isinstance(written, dict) else [written])}
+    if not lists and like_coco:
+        lists = {COCO_PERSON.names}
+    if [len(names) for names in lists] == [count]:
+        return lists.pop()
+    return tuple(map(str, range(count)))

@@ -111,4 +111,5 @@ def _count_what_poses_lose(plan: Plan) -> None:
     plan.left_out["objects without joints"] += int((~poses.present()).sum())
     plan.left_out["marks of hidden joints"] += int((poses.second == 1).sum())
     plan.left_out["class names"] += 0 if annotations.class_names == [_POSE_CLASS] else len(annotations.class_names)
+    plan.left_out["names of splits, whose images are now together"] += len(plan.split_names)
     plan.left_out["limbs"] += len(annotations.skeleton.limbs) if annotations.skeleton else 0

@@ -83,6 +83,8 @@ def _parts(objects: Objects, as_points: bool, plan: Plan) -> Iterator[list[tuple
         if holes:
             plan.left_out["holes, which were joined to their outline"] += len(holes)
             parts = [("polygon", one_ring(rings, holes))]
+        elif corners is not None and [len(ring) for ring in rings] == [4]:
+            parts = [("oriented_rectangle", rings[0])]
         elif rings:
             parts = [("polygon", ring) for ring in rings]
         elif len(line):

@@ -46,20 +46,20 @@ def attributes_of(objects: Objects, annotations: Annotations) -> list[dict[str, 
 def one_ring(outlines: Sequence[Floats], holes: Sequence[Floats]) -> Floats:
     """Join outlines and holes into one (V, 2) ring of the same area, by lines that are walked there and back."""
     ring = outlines[0]
+    if len(outlines) + len(holes) == 1:
+        return ring
+    from scipy.spatial import KDTree
+
     winding = _is_clockwise(ring)
     others = [other if _is_clockwise(other) == winding else other[::-1] for other in outlines[1:]]
     others += [hole[::-1] if _is_clockwise(hole) == winding else hole for hole in holes]
-    for other in others:
-        # Two steps towards the closest pair of vertices keep the line short, in linear time.
-        start = _nearest(ring, other[0])
-        end = _nearest(other, ring[start])
-        start = _nearest(ring, other[end])
-        ring = np.vstack([ring[: start + 1], other[end:], other[: end + 1], ring[start:]])
-    return ring
-
-
-def _nearest(ring: Floats, point: Floats) -> int:
-    return int(((ring - point) ** 2).sum(axis=1).argmin())
+    tree = KDTree(ring)
+    pieces = [[vertex[None]] for vertex in ring]
+    for other in others:  # each is joined at the closest pair of vertices
+        distances, nearest = tree.query(other)
+        start = distances.argmin()
+        pieces[nearest[start]] += [other[start:], other[: start + 1], ring[nearest[start]][None]]
+    return np.vstack([piece for own in pieces for piece in own])
 
 
 def _is_clockwise(ring: Floats) -> bool:

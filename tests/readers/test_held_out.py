@@ -57,7 +57,7 @@ def test_a_copy_or_link_of_a_held_out_image_leaves_training(tmp_path, twin, spli
     twin(tmp_path / split / "c.png", tmp_path / "train/b.png")
     found = readers.read_splits(tmp_path)
     assert stems(found.training) == ["a"]
-    assert "Left 1 image" in found.notes[-1]
+    assert "1 of the images" in found.notes[-1]
 
 
 def test_a_validation_set_that_is_passed_is_kept_whole(tmp_path):
@@ -91,3 +91,11 @@ def test_all_images_are_found_but_our_own(tmp_path):
     Image.new("RGB", (9, 9)).save(tmp_path / "drawn.png", pnginfo=mark)
     assert [path.name for path in readers.find_images(tmp_path)] == ["a.png", "run.png", "unlabelled.JPG"]
     assert stems(readers.read(tmp_path)) == ["a", "run"]
+
+
+def test_yolo_splits_without_class_names_have_the_same_classes(tmp_path):
+    for name, label in ("train/a", 0), ("val/b", 2):
+        labelled(tmp_path, name).joinpath(f"{name}.json").rename(tmp_path / f"{name}.txt").write_text(
+            f"{label} .5 .5 .1 .1"
+        )
+    assert readers.read_splits(tmp_path).training.class_names == ["0", "1", "2"]

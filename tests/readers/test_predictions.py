@@ -116,3 +116,11 @@ def test_our_own_results_read_back(geometry):
 def test_a_fault_is_named(truth, values, message):
     with pytest.raises(ValueError, match=message):
         readers.read_predictions([result(**values)], truth)
+
+
+@pytest.mark.parametrize(("name", "format"), [("p.csv", "csv"), ("p", "labelme"), ("p", "yolo")])
+def test_a_dataset_of_any_format_goes_by_names(yolo_truth, tmp_path, name, format):
+    found = Objects(boxes=BOX, labels=[0], **SIZE)
+    written = Annotations.from_objects([found], images=yolo_truth.image_paths, class_names=["Bee"])
+    writers.write(written, tmp_path / name, format=format)
+    assert readers.read_predictions(tmp_path / name, yolo_truth) == [found.replace(labels=[1], scores=[1])]
