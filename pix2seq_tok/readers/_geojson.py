@@ -268,7 +268,7 @@ def _cut_to_image(columns: dict[str, Any], image: Path) -> tuple[Objects, list[i
     inside = starts_inside & (extents[:, 2:] <= np.add((width, height), _EDGE_TOLERANCE)).all(axis=1)
     whole = objects[inside]
     whole = whole.replace(**{name: column.clamped(width, height) for name, column in whole.geometry().items()})
-    objects = Objects.concat([whole, objects[~inside].clipped()])
+    objects = whole if inside.all() else Objects.concat([whole, objects[~inside].clipped()])
     if count and not len(objects):
         raise ValueError(f"none of its features lies on {image}. Check that they belong together, and their systems.")
     objects = objects[np.argsort(objects.feature, kind="stable")]

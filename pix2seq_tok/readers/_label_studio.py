@@ -15,11 +15,12 @@ from .._base.errors import naming
 from ..columns import Annotations
 from ._drawings import Drawing, Shape, read_listed
 from ._files import head_of, is_image, text_of
+from ._masks import png_mask, tight_patch
 from ._rle import MAX_PIXELS, Patch
 from ._shapes import ellipse, number, rotated_corners
 from ._source import Source
 
-_SHAPE_TYPES = ("rectangle", "polygon", "ellipse", "keypoint", "brush", "vector")
+_SHAPE_TYPES = ("rectangle", "polygon", "ellipse", "keypoint", "brush", "bitmask", "vector")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # what Label Studio puts before the name of an uploaded file
 
 
@@ -182,7 +183,9 @@ def _geometry(result: _Result) -> Shape | None:
         return Shape("", "polygon", [v for point in value.get("points") or () for v in pixels(point, 0, 1)])
     if result.kind == "brush":
         size = round(result.original_width), round(result.original_height)
-        return Shape("", "mask", patch=partial(_patch, value["rle"], *size)) if "rle" in value else None
+        return Shape("", "mask", patch=partial(_brush_patch, value["rle"], *size)) if "rle" in value else None
+    if result.kind == "bitmask":
+        return Shape("", "mask", patch=partial(_bitmask_patch, str(value.get("imageDataURL"))))
 
     vertices = msgspec.convert(value.get("vertices") or [], list[dict[str, Any]])
     points = [v for vertex in vertices for v in pixels(vertex, "x", "y")]
@@ -193,7 +196,12 @@ def _geometry(result: _Result) -> Shape | None:
     return Shape("", "point" if len(vertices) == 1 else "polygon" if value.get("closed") else "line", points)
 
 
-def _patch(rle: Any, width: int, height: int) -> Patch:
+def _bitmask_patch(data_url: str) -> Patch:
+    """A PNG of the image's size, which is transparent outside the mask."""
+    return tight_patch(png_mask(data_url.partition(",")[2], by_alpha=True))
+
+
+def _brush_patch(rle: Any, width: int, height: int) -> Patch:
     """A brush's pixels are RGBA, row by row, packed as bits: a header, and then runs of one value or of several."""
     try:
         bits = "".join(f"{byte:08b}" for byte in bytes(list(rle)))
@@ -218,9 +226,4 @@ def _patch(rle: Any, width: int, height: int) -> Patch:
             start += length
     except (ValueError, TypeError, OverflowError):
         raise ValueError(f"the rle of a brush region is not a mask of {width}x{height}. Export it again.") from None
-    mask = channels.reshape(height, width, 4)[..., 3] > 0
-    rows = np.flatnonzero(mask.any(axis=1))
-    columns = np.flatnonzero(mask.any(axis=0))
-    if not len(rows):
-        return Patch(mask[:0, :0], 0, 0)
-    return Patch(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], int(columns[0]), int(rows[0]))
+    return tight_patch(channels.reshape(height, width, 4)[..., 3] > 0)

@@ -1,15 +1,11 @@
 """LabelMe JSON, which X-AnyLabeling writes too."""
 
-import base64
-import io
 import math
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from .._base.errors import naming
 from ..columns import Annotations, Skeleton
@@ -17,6 +13,7 @@ from ._attributes import count_unread
 from ._drawings import Drawing, Shape, assemble
 from ._files import is_json_with, text_of
 from ._finder import images_of
+from ._masks import png_mask
 from ._rle import Patch
 from ._shapes import box_round, corners_of, ellipse
 from ._source import Source
@@ -154,15 +151,5 @@ def _drawn(written: _Shape) -> Shape:
     elif shape.kind == "mask":
         left, top, _, _ = box_round(points)
         shape.points = ()
-        shape.patch = partial(_patch, written, round(left), round(top))
+        shape.patch = lambda: Patch(png_mask(written.mask or ""), round(left), round(top))
     return shape
-
-
-def _patch(shape: _Shape, x: int, y: int) -> Patch:
-    from PIL import Image
-
-    try:
-        with Image.open(io.BytesIO(base64.b64decode(shape.mask or ""))) as image:
-            return Patch(np.asarray(image.convert("L")) > 0, x, y)
-    except (OSError, Image.DecompressionBombError):
-        raise ValueError(f"the mask of {shape.label!r} is not a PNG image. Draw it again.") from None

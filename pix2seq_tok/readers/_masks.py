@@ -1,5 +1,7 @@
 """Masks of pixels as polygons that run along the pixels' edges, and so have the same area."""
 
+import base64
+import io
 from typing import Any
 
 import numpy as np
@@ -46,6 +48,27 @@ def with_traced_masks(objects: Objects) -> Objects:
         order[untraced] = len(objects) + np.arange(len(untraced))
         polygons = Polygons.join([polygons, Polygons.from_shapes(np.array(shapes))]).take(order)
     return objects.with_columns(columns | {"polygons": polygons})
+
+
+def png_mask(encoded: str, *, by_alpha: bool = False) -> Any:
+    """The (H, W) pixels of a PNG in base64 that are not black or, `by_alpha`, not transparent if any can be."""
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(encoded))) as image:
+            has_alpha = by_alpha and "A" in image.getbands()
+            return np.asarray(image.getchannel("A") if has_alpha else image.convert("L")) > 0
+    except (OSError, ValueError, Image.DecompressionBombError):
+        raise ValueError("a mask is not a PNG image. Draw it again.") from None
+
+
+def tight_patch(mask: Any) -> _rle.Patch:
+    """The part of a whole image's mask that holds all its pixels."""
+    rows = np.flatnonzero(mask.any(axis=1))
+    columns = np.flatnonzero(mask.any(axis=0))
+    if not len(rows):
+        return _rle.Patch(mask[:0, :0], 0, 0)
+    return _rle.Patch(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy(), int(columns[0]), int(rows[0]))
 
 
 def flat_rings(shape: Any) -> tuple[list[list[float]], list[list[float]]]:

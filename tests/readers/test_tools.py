@@ -1,10 +1,13 @@
 """CVAT's XML, Label Studio's JSON, DOTA's text, CSV tables and QuPath's GeoJSON."""
 
+import base64
+import io
 import json
 import math
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from pix2seq_tok import readers
 from tests.readers.support import BOX, read
@@ -167,6 +170,14 @@ def test_every_shape_of_label_studio(tmp_path):
     assert objects.boxes.tolist() == [[0, 0, 8, 8], [32, 16, 48, 24], [10, 3, 14, 6], [0, 0, 40, 20], *BOX]
     assert (objects.texts[0], objects.colour[0], objects.keypoints[4].tolist()) == ("Stop", 1, [[20, 10]])
     assert (len(objects.polylines[3]), found.left_out) == (2, {"choices results": 1})
+
+
+def test_a_bitmask_of_label_studio(tmp_path):
+    picture = Image.new("RGBA", (80, 40))
+    picture.paste("black", BOX[0])
+    picture.save(png := io.BytesIO(), "PNG")
+    value = {"imageDataURL": "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()}
+    assert read(tmp_path, label_studio(task(region("bitmasklabels", value))))[0].boxes.tolist() == BOX
 
 
 def test_only_submitted_annotations_of_label_studio_count(tmp_path):
