@@ -23,7 +23,9 @@ _OUTLINES = [
 ]
 _JOINTS = ("head", "neck", "hip", "left_hand", "right_hand", "left_foot", "right_foot")
 _SKELETON = Skeleton(_JOINTS, ((0, 1), (1, 2), (1, 3), (1, 4), (2, 5), (2, 6)), pairs_by_name(_JOINTS))
-_HEAD, _LIMB = 0.09, 0.035  # radii, as parts of a figure's height
+# Radii, as parts of a figure's height.
+_HEAD = 0.09
+_LIMB = 0.035
 
 
 class _Painter(Sequence[Image]):
@@ -84,7 +86,8 @@ def generate(
     (64, 64, 3)
     """
     one_of("kind", kind, ("mixed", "shapes", "figures"))
-    count, size = whole("count", count, 0), whole("size", size, 16, 8192)
+    count = whole("count", count, 0)
+    size = whole("size", size, 16, 8192)
     choices = {"mixed": [0, 1, 2, _FIGURE, _FIGURE], "shapes": [0, 1, 2], "figures": [_FIGURE]}[kind]
     scenes = [_scene(random.Random(f"{seed} {i}"), choices) for i in range(count)]
     objects = [item for scene in scenes for item in scene]
@@ -116,7 +119,8 @@ def _scene(chance: random.Random, labels: list[int]) -> list[tuple[int, Floats, 
     for _ in range(12):
         label = chance.choice(labels)
         ring, joints = _figure(chance) if label == _FIGURE else (_shape(chance, label), None)
-        low, high = ring.min(axis=0), ring.max(axis=0)
+        low = ring.min(axis=0)
+        high = ring.max(axis=0)
         shift = np.array([chance.uniform(0.01 - a, 0.99 - b) for a, b in zip(low, high, strict=True)])
         if all(
             (low + shift > other.max(axis=0)).any() or (high + shift < other.min(axis=0)).any()
@@ -147,8 +151,10 @@ def _figure(chance: random.Random) -> tuple[Floats, Floats]:
     """An outline and joints. A figure faces the viewer, so its left is on the right."""
     import shapely
 
-    height, lean = chance.uniform(0.3, 0.55), chance.uniform(-15, 15)
-    neck, hip = np.zeros(2), 0.33 * _towards(lean)
+    height = chance.uniform(0.3, 0.55)
+    lean = chance.uniform(-15, 15)
+    neck = np.zeros(2)
+    hip = 0.33 * _towards(lean)
     hands = [0.34 * _towards(lean + side * chance.uniform(35, 125)) for side in (1, -1)]
     feet = [hip + 0.4 * _towards(lean + side * chance.uniform(10, 45)) for side in (1, -1)]
     joints = np.array([-0.15 * _towards(lean), neck, hip, *hands, *feet]) * height

@@ -6,6 +6,8 @@
 from ._annotations import Annotations as Annotations
 from ._annotations import Id as Id
 from ._annotations import plain_id as plain_id
+from ._bare import join_values as join_values
+from ._bare import value_count as value_count
 from ._batch import Batch
 from ._batch import from_images as from_images
 from ._batch import image_list as image_list
@@ -40,6 +42,7 @@ from ._store import BUILT_IN as BUILT_IN
 from ._store import SECONDS as SECONDS
 from ._store import joined as joined
 from ._store import second_name as second_name
+from ._store import stored as stored
 from ._view import View, moved_points
 
 __all__ = [

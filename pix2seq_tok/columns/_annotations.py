@@ -424,7 +424,8 @@ def _class_names(typed: dict[str, Any], given: Sequence[str] | None) -> list[str
     names = None if given is None else [str(name) for name in listed]
     if "labels" not in typed and "texts" in typed and names is not None:
         labels = {name: label for label, name in enumerate(names)}
-        if unknown := set(typed["texts"].values) - labels.keys():
+        unknown = set(typed["texts"].values) - labels.keys()
+        if unknown:
             raise ValueError(f"The text {min(unknown)!r} is not one of class_names. Add it, or give labels.")
         typed["labels"] = Categories([labels[text] for text in typed["texts"].values])
     if "labels" not in typed:

@@ -13,7 +13,7 @@ def count(values: Any) -> int:
     return len(values.object_bounds) - 1 if isinstance(values, Rings) else len(values)
 
 
-def size(values: Any) -> int:
+def value_count(values: Any) -> int:
     """About how many numbers or characters they hold."""
     if isinstance(values, list):
         return len(values) + sum(map(len, values))
@@ -34,18 +34,18 @@ def span(values: Any, start: int, stop: int) -> Any:
     return values[start:stop].copy()
 
 
-def join(parts: Sequence[Any]) -> Any:
+def join_values(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], list):
         return [entry for part in parts for entry in part]
     return Rings.join(parts) if isinstance(parts[0], Rings) else np.concatenate(parts)
 
 
-def equal(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, Rings):
-        return all(map(np.array_equal, ours, theirs))
-    if isinstance(ours, list):
-        return bool(ours == theirs)
-    return np.array_equal(ours, theirs) or not len(ours) + len(theirs)
+def equal(values: Any, others: Any) -> bool:
+    if isinstance(values, Rings):
+        return all(map(np.array_equal, values, others))
+    if isinstance(values, list):
+        return bool(values == others)
+    return np.array_equal(values, others) or not len(values) + len(others)
 
 
 def summary(values: Any) -> str:

@@ -26,8 +26,10 @@ class Batch(Store, Sequence[Objects]):
     """
 
     def __init__(self, columns: Mapping[str, Any], rows: Ints, sizes: Floats) -> None:
-        """Image r has the objects `rows[r]:rows[r + 1]` of the sound columns, and the size `sizes[r]`."""
-        (self._schema, self._columns), self._rows, self._sizes = schema_for(columns), rows, sizes
+        """Image r has the objects `rows[r]:rows[r + 1]` of the valid columns, and the size `sizes[r]`."""
+        self._schema, self._columns = schema_for(columns)
+        self._rows = rows
+        self._sizes = sizes
 
     @property
     def sizes(self) -> Floats:
@@ -49,13 +51,19 @@ class Batch(Store, Sequence[Objects]):
     def __getitem__(self, index: slice | Sequence[int] | Ints) -> "Self": ...
 
     def __getitem__(self, index: Any) -> Any:
-        if not isinstance(index, int | slice) and (index := as_array(index)).ndim:
-            return self._select(np.arange(len(self))[index if index.size else index.astype(int)].reshape(-1))
         if isinstance(index, slice):
             return self._select(np.arange(len(self))[index])
-        row, objects = self._row(index), object.__new__(Objects)
-        (start, stop), (width, height) = self._rows[row : row + 2].tolist(), self._sizes[row].tolist()
+        if not isinstance(index, int):
+            index = as_array(index)
+            if index.ndim:
+                chosen = index if index.size else index.astype(int)  # an empty list is an array of floats
+                return self._select(np.arange(len(self))[chosen].reshape(-1))
+
+        row = self._row(index)
+        start, stop = self._rows[row : row + 2].tolist()
+        width, height = self._sizes[row].tolist()
         columns = {name: bare.span(values, start, stop) for name, values in self._columns.items()}
+        objects = object.__new__(Objects)
         objects._set(image_side("width", width), image_side("height", height), stop - start, self._schema, columns)
         return objects
 
@@ -72,8 +80,11 @@ class Batch(Store, Sequence[Objects]):
         return row % len(self)
 
     def _select(self, rows: Ints) -> "Self":
-        result, (chosen, bounds) = copy.copy(self), ragged.take(self._rows, rows)
-        result._columns, result._rows, result._sizes = taken(self._columns, chosen), bounds, self._sizes[rows]
+        result = copy.copy(self)
+        chosen, bounds = ragged.take(self._rows, rows)
+        result._columns = taken(self._columns, chosen)
+        result._rows = bounds
+        result._sizes = self._sizes[rows]
         return result
 
 
@@ -91,7 +102,8 @@ def image_list(images: Iterable[Objects]) -> tuple[list[Objects], list[int]]:
 
 def sizes_of(images: Sequence[Objects]) -> Floats:
     sizes = np.empty((len(images), 2))
-    sizes[:, 0], sizes[:, 1] = [image.width for image in images], [image.height for image in images]
+    sizes[:, 0] = [image.width for image in images]
+    sizes[:, 1] = [image.height for image in images]
     return sizes
 
 
@@ -107,18 +119,20 @@ def from_columns(width: Any, height: Any, given: Mapping[str, Any]) -> Batch:
     given = {name: parts for name, parts in given.items() if parts is not None}
     if not all(hasattr(parts, "__len__") and not isinstance(parts, Column | str) for parts in given.values()):
         raise ValueError("Each column needs one entry an image: a list of arrays, or of typed values.")
-    if len(lengths := {len(parts) for parts in given.values()}) != 1:
+    lengths = {len(parts) for parts in given.values()}
+    if len(lengths) != 1:
         listed = ", ".join(f"{len(parts)} for {name}" for name, parts in given.items()) or "no column"
         raise ValueError(f"Each column needs one entry an image; got {listed}.")
     sizes = np.empty((lengths.pop(), 2))
-    widths, heights = image_sides("width", width, sizes[:, 0]), image_sides("height", height, sizes[:, 1])
+    widths = image_sides("width", width, sizes[:, 0])
+    heights = image_sides("height", height, sizes[:, 1])
     try:
         counts, *others = (list(map(len, parts)) for parts in given.values())
         flat = Objects(width=1, height=1, **{name: _end_to_end(parts) for name, parts in given.items()})
         if all(other == counts for other in others) and len(flat) == sum(counts):
             return Batch(flat.typed_columns(), ragged.offsets(counts), sizes)
     except (TypeError, ValueError):
-        pass  # an image at a time, which takes any spelling and names the place of a fault
+        pass  # an image at a time, which takes any spelling and names the image with the fault
     images = []
     for row, size in enumerate(zip(widths, heights, strict=True)):
         try:

@@ -22,7 +22,8 @@ class Boxes(Geometry):
 
     def check(self, name: str) -> None:
         super().check(name)
-        if np.count_nonzero(inverted := self.values[:, 2:] < self.values[:, :2]):
+        inverted = self.values[:, 2:] < self.values[:, :2]
+        if np.count_nonzero(inverted):
             i = first(inverted)
             raise ValueError(
                 f"object {i}: the box {self.values[i].tolist()} is inverted. Boxes are corners [x1, y1, x2, y2] with "
@@ -45,7 +46,8 @@ class Boxes(Geometry):
 
     def shapes(self) -> Any:
         shapes = shapely.box(*self.values.T)
-        if (flat := self.areas() == 0).any():
+        flat = self.areas() == 0
+        if flat.any():
             shapes[flat] = shapely.make_valid(shapes[flat])
         return shapes
 
@@ -70,7 +72,7 @@ class Boxes(Geometry):
             true_sides = truth._shared_sides(truth)  # (N, 2)
             predicted_sides = predicted._shared_sides(predicted)
             shared_sides = truth._shared_sides(predicted)
-            # An axis along which both are flat counts as a side of 1, and is shared if they lie at the same place.
+            # An axis along which both are flat counts as a side of 1, and is shared if they lie at the same position.
             flat = (true_sides == 0) & (predicted_sides == 0)
             intersection = np.where(flat, shared_sides == 0, shared_sides.clip(0)).prod(axis=1)
             result[thin] = iou(intersection, (true_sides + flat).prod(axis=1), (predicted_sides + flat).prod(axis=1))
@@ -96,7 +98,9 @@ class Boxes(Geometry):
 
     def merged(self, seams: Seams) -> "Boxes":
         """The box round the pieces."""
-        low, high, starts = self.values[:, :2], self.values[:, 2:], seams.bounds[:-1]
+        low = self.values[:, :2]
+        high = self.values[:, 2:]
+        starts = seams.bounds[:-1]
         return self.wrap(np.hstack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)]))
 
     def clamped(self, width: float, height: float) -> "Boxes":

@@ -44,8 +44,9 @@ class Column:
 
     def check(self, name: str) -> None:
         """Raise a ValueError for values that cannot be."""
-        if b"\0" in (sound := np.isfinite(self.values)).tobytes():  # for few objects, a fifth of the time of all()
-            raise ValueError(f"object {first(~sound)}: {name} holds NaN or infinity. Mend or remove the object.")
+        finite = np.isfinite(self.values)
+        if not finite.all():
+            raise ValueError(f"object {first(~finite)}: {name} holds NaN or infinity. Mend or remove the object.")
 
     @staticmethod
     def shown(values: Any) -> Any:
@@ -54,22 +55,22 @@ class Column:
 
     @classmethod
     def wrap(cls, values: Any, second: Any = None) -> "Self":
-        """A column of values that are known to be sound, with no copy and no check."""
+        """A column of values that are known to be valid, with no copy and no check."""
         column = object.__new__(cls)
-        column.values, column.second = values, second
+        column.values = values
+        column.second = second
         return column
 
     def take(self, chosen: Ints) -> "Self":
-        """The entries at these places."""
-        return self.wrap(
-            bare.take(self.values, chosen), None if self.second is None else bare.take(self.second, chosen)
-        )
+        """The entries at these indices."""
+        second = None if self.second is None else bare.take(self.second, chosen)
+        return self.wrap(bare.take(self.values, chosen), second)
 
     @classmethod
     def join(cls, parts: Sequence["Self"]) -> "Self":
         """The entries of one or more columns, end to end."""
-        second = None if parts[0].second is None else bare.join([part.second for part in parts])
-        return cls.wrap(bare.join([part.values for part in parts]), second)
+        second = None if parts[0].second is None else bare.join_values([part.second for part in parts])
+        return cls.wrap(bare.join_values([part.values for part in parts]), second)
 
     def __len__(self) -> int:
         return bare.count(self.values)
@@ -102,9 +103,9 @@ def numbers(name: str, values: Any, shape: tuple[int | str, ...]) -> Floats:
 
 def whole_numbers(name: str, values: Any, shape: tuple[int | str, ...], least: int = 0) -> Ints:
     array = numbers(name, values, shape)
-    sound = (array >= least) & (array < 2**53) & (array == np.floor(array))
-    if not sound.all():
-        i = first(~sound)
+    valid = (array >= least) & (array < 2**53) & (array == np.floor(array))
+    if not valid.all():
+        i = first(~valid)
         raise ValueError(f"object {i}: {name} must be whole numbers from {least}, got {array[i]}. Map them to such.")
     return array.astype(np.int64)
 

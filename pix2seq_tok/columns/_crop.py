@@ -8,7 +8,6 @@ import numpy as np
 from .._base.checks import Bools
 from ._column import Column
 from ._geometry import OUTLINE, clamp
-from ._keypoints import Keypoints
 from ._store import Store
 from ._view import View
 
@@ -29,27 +28,40 @@ def cropped(
     """
     typed = movable(objects.typed_columns())
     count = len(next(iter(typed.values()), ()))
-    alive, judged = np.ones(count, bool), np.zeros(count, bool)
-    boxes, followed = np.zeros((count, 4)), np.zeros(count, bool)
-    for name in sorted(geometry := objects.geometry(), key=lambda name: isinstance(geometry[name], Keypoints)):
+    survives = np.ones(count, bool)
+    judged = np.zeros(count, bool)  # whether a more detailed geometry has already said how much is in view
+    outline_boxes = np.zeros((count, 4))
+    has_outline = np.zeros(count, bool)
+
+    geometry = objects.geometry()
+    has_joints = {name: column.parts_seen() is not None for name, column in geometry.items()}
+    for name in sorted(geometry, key=has_joints.__getitem__):  # the most detailed first, and joints last
         column = typed[name]
-        left, shares, pieces = column.clipped_extents(view) if name in dropped else column.clipped(view)
-        if pieces is not None:  # each piece is an object, with a copy of the other columns
-            typed = {key: values.take(pieces) for key, values in typed.items()}
-            alive, judged, boxes, followed = (a[pieces] for a in (alive, judged, boxes, followed))
+        clipped, shares, origins = column.clipped_extents(view) if name in dropped else column.clipped(view)
+        if origins is not None:  # each piece is an object, with a copy of the other columns
+            typed = {key: values.take(origins) for key, values in typed.items()}
+            survives = survives[origins]
+            judged = judged[origins]
+            outline_boxes = outline_boxes[origins]
+            has_outline = has_outline[origins]
+
         present = typed[name].present()
-        optional = name == "boxes" or isinstance(column, Keypoints)
-        alive &= ~present | np.where(judged, optional | (shares >= 0), shares >= min_visibility)
+        may_leave_view = name == "boxes" or has_joints[name]
+        survives &= ~present | np.where(judged, may_leave_view | (shares >= 0), shares >= min_visibility)
         if column.detail >= OUTLINE and "boxes" in typed:
-            leads = present & ~judged
-            boxes[leads], followed = (left if name in dropped else left.extents())[leads], followed | leads
-        judged = judged | (present & (column.detail > 0))  # a point cannot vouch for the rest
+            leading = present & ~judged
+            extents = clipped if name in dropped else clipped.extents()
+            outline_boxes[leading] = extents[leading]
+            has_outline |= leading
+        if column.detail > 0:  # a point cannot vouch for the rest
+            judged = judged | present
 
         if name in dropped:
             del typed[name]
         else:
-            typed[name] = typed[name].moved(view.matrix) if name in whole else left
-    if followed.any():
-        boxes = np.where(followed[:, None], clamp(boxes, *view.size), typed["boxes"].values)
+            typed[name] = typed[name].moved(view.matrix) if name in whole else clipped
+
+    if has_outline.any():
+        boxes = np.where(has_outline[:, None], clamp(outline_boxes, *view.size), typed["boxes"].values)
         typed["boxes"] = typed["boxes"].wrap(boxes)
-    return typed, alive
+    return typed, survives

@@ -145,9 +145,23 @@ class Geometry(Column):
         return shapely.get_coordinates(shapes), ragged.offsets(shapely.get_num_coordinates(shapes))
 
     def errors(self, other: "Self") -> tuple[Floats, Ints]:
-        """How far in x and y each vertex is from its twin in a slightly moved copy, and the offsets."""
-        ours, offsets = self.vertices()
-        return np.abs(other.vertices()[0] - ours), offsets
+        """How far in x and y each vertex is from a slightly moved copy, and the offsets of the entries' vertices.
+
+        A type with `vertices` of its own is measured vertex by vertex. Any other is measured to the copy's outline,
+        because one shape may have several spellings, as an ellipse has after half a turn.
+        """
+        vertices, offsets = self.vertices()
+        if type(self).vertices is not Geometry.vertices:
+            return np.abs(other.vertices()[0] - vertices), offsets
+        shapes = other.shapes()
+        outlines = shapes.copy()
+        solid = shapely.get_dimensions(shapes) == 2
+        outlines[solid] = shapely.boundary(shapes[solid])
+        vanished = shapely.is_missing(outlines) | shapely.is_empty(outlines)  # rounding has left it no size
+        outlines[vanished] = shapely.centroid(self.shapes()[vanished])
+        gaps = shapely.shortest_line(shapely.points(vertices), outlines[ragged.owners(offsets)])
+        ends = shapely.get_coordinates(gaps).reshape(-1, 2, 2)
+        return np.abs(ends[:, 1] - ends[:, 0]), offsets
 
     def clipped(self, view: View) -> Clipped:
         """What is in view, moved by the view's matrix. By default an entry is not cut, but stays whole."""
@@ -169,7 +183,8 @@ class Geometry(Column):
         """
         if not hasattr(self, "from_shapes"):
             return self.take(seams.bounds[:-1])
-        shapes, unions = self.shapes(), np.empty(len(seams.bounds) - 1, object)
+        shapes = self.shapes()
+        unions = np.empty(len(seams.bounds) - 1, object)
         unions[:] = [joined_area(shapes[rows], own) for rows, own in seams.each()]
         return self.from_shapes(unions)  # type: ignore[no-any-return]
 
@@ -193,7 +208,9 @@ class Geometry(Column):
         """By default, the outline of each shape."""
         parts, owners = shapely.get_parts(self.shapes(), return_index=True)
         for part, owner in zip(parts, owners, strict=True):
-            for line in shapely.get_rings(part) if part.area else [part] * (not part.is_empty):
+            if part.is_empty:
+                continue
+            for line in shapely.get_rings(part) if part.area else [part]:
                 pen.line(shapely.get_coordinates(line), colours[owner])
 
     def tag_places(self, gap: float) -> Floats:

@@ -14,7 +14,10 @@ from ._seams import Seams, clearance
 from ._skeleton import COCO_PERSON, Skeleton
 from ._view import View, moved_points
 
-_LEFT, _RIGHT = (255, 150, 20), (40, 170, 255)
+_HIDDEN = 1  # COCO's flags: 0 is not labelled, 1 is labelled but hidden, and 2 is visible
+_VISIBLE = 2
+_LEFT_COLOUR = (255, 150, 20)
+_RIGHT_COLOUR = (40, 170, 255)
 
 
 class Keypoints(Geometry):
@@ -27,21 +30,25 @@ class Keypoints(Geometry):
     similarity_name = "OKS"
 
     def __init__(self, values: Any, visibility: Any = None, *, name: str | None = None) -> None:
-        self.values = joints = self.parse(name := name or "Keypoints", values)
-        self.second = np.full(joints.shape[:2], 2, np.int64)
+        name = name or "Keypoints"
+        joints = self.parse(name, values)
+        flags = np.full(joints.shape[:2], _VISIBLE, np.int64)
         if visibility is not None and len(joints) + len(visibility):
-            self.second = flags = whole_numbers("visibility", visibility, ("K",))
+            flags = whole_numbers("visibility", visibility, ("K",))
             if flags.shape != joints.shape[:2]:
                 raise ValueError(
                     f"visibility has shape {flags.shape} but {name} {joints.shape}. Give one flag a joint."
                 )
             joints[(flags == 0)[..., None] & ~np.isfinite(joints)] = 0
+        self.values = joints
+        self.second = flags
         self.check(name)
 
     def check(self, name: str) -> None:
-        if not (sound := np.isfinite(self.values)).all():
+        valid = np.isfinite(self.values)
+        if not valid.all():
             raise ValueError(
-                f"object {first(~sound)}: {name} holds NaN or infinity. Give a missing joint visibility 0."
+                f"object {first(~valid)}: {name} holds NaN or infinity. Give a missing joint visibility 0."
             )
 
     def moved(self, matrix: Floats) -> "Keypoints":
@@ -117,7 +124,8 @@ class Keypoints(Geometry):
         for left, right in () if flip_pairs is None or not len(self) else flip_pairs:
             if max(left, right) >= len(swap):
                 raise ValueError(f"flip_pairs names joint {max(left, right)}, but the objects have {len(swap)} joints.")
-            swap[left], swap[right] = right, left
+            swap[left] = right
+            swap[right] = left
         return self.wrap(self.values.take(swap, axis=1), self.second.take(swap, axis=1))
 
     def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
@@ -126,11 +134,11 @@ class Keypoints(Geometry):
         if len(self) and skeleton.names and len(skeleton.names) != count:
             raise ValueError(f"The skeleton has {len(skeleton.names)} joints, but the objects have {count}.")
         pairs = () if pen.faint else skeleton.flip_pairs or ()
-        sides = {left: _LEFT for left, _ in pairs} | {right: _RIGHT for _, right in pairs}
+        sides = {left: _LEFT_COLOUR for left, _ in pairs} | {right: _RIGHT_COLOUR for _, right in pairs}
         for joints, flags, colour in zip(self.values, self.second, colours, strict=True):
             for limb in skeleton.limbs:
                 if flags[list(limb)].all():
                     own = {sides[joint] for joint in limb if joint in sides}
                     pen.line(joints[list(limb)], own.pop() if len(own) == 1 else colour)
             for joint in np.flatnonzero(flags).tolist():
-                pen.dot(joints[joint], sides.get(joint, colour), scale=0.9, hollow=bool(flags[joint] == 1))
+                pen.dot(joints[joint], sides.get(joint, colour), scale=0.9, hollow=bool(flags[joint] == _HIDDEN))

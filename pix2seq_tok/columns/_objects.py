@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ._batch import Batch
 
 T = TypeVar("T")
+_SHOWN_PROBLEMS = 3
 _BUILT_IN_NAMES = frozenset([*BUILT_IN, *SECONDS])
 
 
@@ -27,10 +28,12 @@ class _Attribute(Generic[T]):
     """A built-in column, or None where the objects lack it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name, self.shown = name, BUILT_IN[SECONDS.get(name, name)].shown
+        self.name = name
+        self.shown = BUILT_IN[SECONDS.get(name, name)].shown
 
     def __get__(self, objects: "Objects | None", owner: Any = None) -> T | None:
-        if objects is None or (values := objects._columns.get(self.name)) is None:
+        values = None if objects is None else objects._columns.get(self.name)
+        if objects is None or values is None:
             return None
         shown: T = objects.__dict__.setdefault(self.name, self.shown(values))  # found there from now on
         return shown
@@ -91,22 +94,42 @@ class Objects(Store):
         spans: Any = None,
         **columns: Column | None,
     ) -> None:
-        given = (boxes, points, keypoints, polygons, rotated_boxes, polylines, labels, texts, scores, mask_codes, spans)
-        seconds = None if visibility is None and holes is None else _seconds(locals())
+        built_in = {
+            "boxes": boxes,
+            "points": points,
+            "keypoints": keypoints,
+            "polygons": polygons,
+            "rotated_boxes": rotated_boxes,
+            "polylines": polylines,
+            "labels": labels,
+            "texts": texts,
+            "scores": scores,
+            "mask_codes": mask_codes,
+            "spans": spans,
+        }
+        second_arrays = {"keypoints": visibility, "polygons": holes}
+        for name, second in second_arrays.items():
+            if second is not None and built_in[name] is None:
+                raise ValueError(f"{BUILT_IN[name].second_name} was given without {name}. Pass both.")
+
         typed = {}
-        for name, values in zip(BUILT_IN, given):  # noqa: B905 - the keyword alone costs a tenth of this method
+        for name, values in built_in.items():
             if values is not None:
-                plain = not seconds and not isinstance(values, Column)
-                typed[name] = BUILT_IN[name](values, name=name) if plain else _built_in(name, values, seconds or {})
-        if columns:
-            typed |= {name: _further(name, column) for name, column in columns.items() if column is not None}
+                typed[name] = _built_in(name, values, second_arrays.get(name))
+        for name, column in columns.items():
+            if column is not None:
+                typed[name] = _further(name, column)
         schema, values = stored(typed)
         self._set(image_side("width", width), image_side("height", height), _common_length(typed), schema, values)
 
     def _set(self, width: float, height: float, count: int, schema: Schema, columns: dict[str, Any]) -> None:
         state = self.__dict__
-        state["width"], state["height"], state["problems"] = width, height, []
-        state["_count"], state["_schema"], state["_columns"] = count, schema, columns
+        state["width"] = width
+        state["height"] = height
+        state["problems"] = []
+        state["_count"] = count
+        state["_schema"] = schema
+        state["_columns"] = columns
         if not _BUILT_IN_NAMES.issuperset(schema):
             _show_further(state)
 
@@ -125,11 +148,16 @@ class Objects(Store):
 
     @staticmethod
     def concat(parts: Iterable["Objects"]) -> "Objects":
-        """The objects of one image, given in parts of the same size and columns."""
+        """The objects of one image, given in parts.
+
+        Raises:
+            ValueError: If there is no part, or the parts differ in size or columns.
+        """
         parts = list(parts)
         if not parts or not all(isinstance(part, Objects) for part in parts):
             raise ValueError("concat takes a list of one or more Objects.")
-        if len(sizes := dict.fromkeys((part.width, part.height) for part in parts)) > 1:
+        sizes = dict.fromkeys((part.width, part.height) for part in parts)
+        if len(sizes) > 1:
             listed = " and ".join(f"{width:g}x{height:g}" for width, height in list(sizes)[:2])
             raise ValueError(f"These objects are for {listed}. Put them in one image first, with moved or resized.")
         result = parts[0].with_columns(joined(parts, [len(part) for part in parts], "part"))[:]
@@ -137,7 +165,7 @@ class Objects(Store):
         return result
 
     def replace(self, **changes: Any) -> "Objects":
-        """A copy with other columns or another size; None drops a column. Coordinates are not rescaled."""
+        """A copy with other columns or another size. None drops a column, and coordinates are not rescaled."""
         own = self[:]
         arguments = {name: own._columns[name] for name in [*BUILT_IN, *SECONDS] if name in own._columns}
         for second, name in SECONDS.items():
@@ -155,6 +183,9 @@ class Objects(Store):
         """The objects after a 3x3 map of (x, y, 1), in an image of this size. None is cut or dropped: see `clipped`.
 
         Vertices and joints keep their numbers. `Augment` also swaps left and right in a mirror.
+
+        Raises:
+            ValueError: If the matrix is not invertible, or a perspective's horizon runs through the objects.
         """
         matrix = as_array(matrix).astype(np.float64)
         if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not np.linalg.det(matrix):
@@ -179,7 +210,8 @@ class Objects(Store):
 
     def with_columns(self, typed: Mapping[str, Column], size: tuple[float, float] | None = None) -> "Objects":
         """Objects of these typed columns, which are neither copied nor checked. `replace` does both."""
-        result, count = object.__new__(Objects), len(next(iter(typed.values()), ()))
+        result = object.__new__(Objects)
+        count = len(next(iter(typed.values()), ()))
         result._set(*(size or (self.width, self.height)), count, *stored(typed))
         result.problems.extend(self.problems)
         return result
@@ -194,14 +226,16 @@ class Objects(Store):
         if not isinstance(key, slice):
             key = as_array(key)
             key = key if key.size else key.astype(np.int64)
-        chosen, result = np.arange(self._count)[key].reshape(-1), object.__new__(Objects)
+        chosen = np.arange(self._count)[key].reshape(-1)
+        result = object.__new__(Objects)
         result._set(self.width, self.height, len(chosen), self._schema, taken(self._columns, chosen))
         result.problems.extend(self.problems)
         return result
 
     def __iter__(self) -> Iterator["Objects"]:
-        sides = [self.width] * self._count, [self.height] * self._count
-        return iter(split(self._schema, self[:]._columns, range(self._count + 1), *sides))
+        widths = [self.width] * self._count
+        heights = [self.height] * self._count
+        return iter(split(self._schema, self[:]._columns, range(self._count + 1), widths, heights))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Objects):
@@ -241,14 +275,16 @@ class Objects(Store):
     def __repr__(self) -> str:
         head = f"Objects({self._count} in {self.width:g}x{self.height:g}"
         lines = [f"  {name}: {bare.summary(values)}" for name, values in self._columns.items()]
-        lines += [f"  problem: {problem}" for problem in self.problems[:3]]
-        lines += [f"  and {len(self.problems) - 3} more problems"] * (len(self.problems) > 3)
+        lines += [f"  problem: {problem}" for problem in self.problems[:_SHOWN_PROBLEMS]]
+        if len(self.problems) > _SHOWN_PROBLEMS:
+            lines.append(f"  and {len(self.problems) - _SHOWN_PROBLEMS} more problems")
         return "\n".join([head, *lines]) + ")"
 
 
 def unchecked(width: float, height: float, count: int, columns: Mapping[str, Any]) -> Objects:
-    """Objects of columns that are known to be sound, with no copy: bare under a built-in name, or else typed."""
-    objects, schema = object.__new__(Objects), built_in_schema(tuple(columns))
+    """Objects of columns that are known to be valid, with no copy: bare under a built-in name, or else typed."""
+    objects = object.__new__(Objects)
+    schema = built_in_schema(tuple(columns))
     objects._set(width, height, count, *((schema, dict(columns)) if schema else schema_for(columns)))
     return objects
 
@@ -256,19 +292,25 @@ def unchecked(width: float, height: float, count: int, columns: Mapping[str, Any
 def split(
     schema: Schema, columns: Mapping[str, Any], bounds: Sequence[int], widths: list[float], heights: list[float]
 ) -> list[Objects]:
-    """Cut sound columns into one `Objects` a row. Column by column, because this bounds decoding speed."""
+    """Cut valid columns into one `Objects` a row. Column by column, because this bounds decoding speed."""
     spans = list(pairwise(bounds))
-    rows, stores = [object.__new__(Objects) for _ in spans], [{} for _ in spans]  # type: ignore[var-annotated]
+    rows = [object.__new__(Objects) for _ in spans]
+    stores: list[dict[str, Any]] = [{} for _ in spans]
     for row, store, (start, stop), width, height in zip(rows, stores, spans, widths, heights, strict=True):
         state = row.__dict__
-        state["width"], state["height"], state["problems"] = width, height, []
-        state["_count"], state["_schema"], state["_columns"] = stop - start, schema, store
+        state["width"] = width
+        state["height"] = height
+        state["problems"] = []
+        state["_count"] = stop - start
+        state["_schema"] = schema
+        state["_columns"] = store
     for name, values in columns.items():
         cut = [values.span(a, b) for a, b in spans] if isinstance(values, Rings) else [values[a:b] for a, b in spans]
         for store, part in zip(stores, cut, strict=True):
             store[name] = part
-    for row in () if _BUILT_IN_NAMES.issuperset(schema) else rows:
-        _show_further(row.__dict__)
+    if not _BUILT_IN_NAMES.issuperset(schema):
+        for row in rows:
+            _show_further(row.__dict__)
     return rows
 
 
@@ -284,26 +326,21 @@ def check_values(objects: Objects) -> None:
         column.check(name)
 
 
-def _seconds(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    for second, name in SECONDS.items():
-        if arguments[second] is not None and arguments[name] is None:
-            raise ValueError(f"{second} was given without {name}. Pass both.")
-    return {name: arguments[second] for second, name in SECONDS.items()}
-
-
-def _built_in(name: str, values: Any, seconds: Mapping[str, Any]) -> Column:
+def _built_in(name: str, values: Any, second: Any) -> Column:
     kind: Any = BUILT_IN[name]
-    second = seconds.get(name)
     if isinstance(values, Column):
         if type(values) is not kind:
             raise ValueError(f"{name} are {kind.__name__}, got {type(values).__name__}. Give that column another name.")
-        values, second = values.values, values.second if second is None else second
-    return kind(values, name=name) if second is None else kind(values, second, name=name)  # type: ignore[no-any-return]
+        if second is None:
+            second = values.second
+        values = values.values
+    column: Column = kind(values, name=name) if second is None else kind(values, second, name=name)
+    return column
 
 
 def _further(name: str, column: Any) -> Column:
     if not isinstance(column, Column):
-        raise UnknownColumn(
+        raise ValueError(
             f"Objects has no column {name!r}. It has {', '.join([*BUILT_IN, *SECONDS])}. A further one needs a type, "
             f"as in {name}=columns.{'TrackIds' if name == 'track_ids' else 'Categories'}([...])."
         )
@@ -313,15 +350,9 @@ def _further(name: str, column: Any) -> Column:
     return column.take(np.arange(len(column)))
 
 
-class UnknownColumn(TypeError, ValueError):
-    """A TypeError, as for any unknown keyword, and a ValueError, as for any other bad input."""
-
-
 def _common_length(typed: Mapping[str, Column]) -> int:
-    count = None
-    for column in typed.values():
-        before, count = count, bare.count(column.values)
-        if before is not None and before != count:
-            listed = ", ".join(f"{len(column)} {name}" for name, column in typed.items())
-            raise ValueError(f"The columns differ in length: {listed}. Give each column one entry an object.")
-    return count or 0
+    counts = {bare.count(column.values) for column in typed.values()}
+    if len(counts) > 1:
+        listed = ", ".join(f"{len(column)} {name}" for name, column in typed.items())
+        raise ValueError(f"The columns differ in length: {listed}. Give each column one entry an object.")
+    return counts.pop() if counts else 0

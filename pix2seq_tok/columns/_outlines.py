@@ -39,8 +39,10 @@ def simplified_with_holes(rings: Rings, holes: Rings | None, limit: int) -> tupl
         return simplified(rings, limit), None
     both, is_hole = rings.beside(holes)
     both, left = _thinned(both, limit, True)
-    rings, holes = both.only(~is_hole[left]), both.only(is_hole[left])
-    if (lost := np.diff(rings.object_bounds) == 0).any():  # a thin frame's hole has outlasted it, and is its shape
+    rings = both.only(~is_hole[left])
+    holes = both.only(is_hole[left])
+    lost = np.diff(rings.object_bounds) == 0
+    if lost.any():  # a thin frame's hole has outlasted it, and is its shape
         is_hole = is_hole[left] & ~lost[ragged.owners(both.object_bounds)]
         return both.only(~is_hole), both.only(is_hole)
     return rings, holes
@@ -48,7 +50,8 @@ def simplified_with_holes(rings: Rings, holes: Rings | None, limit: int) -> tupl
 
 def _thinned(rings: Rings, limit: int, closed: bool) -> tuple[Rings, Bools]:
     """The simplified rings, and which rings are left."""
-    ring_of, pinned = ragged.owners(rings.ring_bounds), np.zeros(len(rings.vertices), bool)
+    ring_of = ragged.owners(rings.ring_bounds)
+    pinned = np.zeros(len(rings.vertices), bool)
     pinned[rings.ring_bounds[:-1]] = pinned[rings.ring_bounds[1:] - 1] = not closed
     kept = _survivors(rings.vertices, rings.following(), rings.vertex_bounds, pinned, limit)
     lengths = np.bincount(ring_of[kept], minlength=len(rings.ring_bounds) - 1)
@@ -58,8 +61,10 @@ def _thinned(rings: Rings, limit: int, closed: bool) -> tuple[Rings, Bools]:
 
 @kernel
 def _triangle(vertices: Floats, a: int, b: int, c: int) -> float:
-    ax, ay = vertices[a, 0] - vertices[b, 0], vertices[a, 1] - vertices[b, 1]
-    cx, cy = vertices[c, 0] - vertices[b, 0], vertices[c, 1] - vertices[b, 1]
+    ax = vertices[a, 0] - vertices[b, 0]
+    ay = vertices[a, 1] - vertices[b, 1]
+    cx = vertices[c, 0] - vertices[b, 0]
+    cy = vertices[c, 1] - vertices[b, 1]
     area: float = abs(ax * cy - ay * cx)
     return area if area < np.inf else np.inf  # NaN would never leave the heap
 
@@ -78,7 +83,8 @@ def _survivors(vertices: Floats, after: Ints, bounds: Ints, pinned: Bools, limit
         heapq.heapify(heap)
         while left > limit:
             area, v = heapq.heappop(heap)
-            a, b = before[v], after[v]
+            a = before[v]
+            b = after[v]
             if pinned[v] or not kept[v] or area != _triangle(vertices, a, v, b):
                 continue  # an end, or a neighbour has gone since this entry was made
             kept[v] = False
@@ -87,7 +93,8 @@ def _survivors(vertices: Floats, after: Ints, bounds: Ints, pinned: Bools, limit
                 kept[a] = kept[b] = False
                 left -= 2
             else:
-                after[a], before[b] = b, a
+                after[a] = b
+                before[b] = a
                 heapq.heappush(heap, (_triangle(vertices, before[a], a, b), a))
                 heapq.heappush(heap, (_triangle(vertices, a, b, after[b]), b))
     return kept

@@ -33,13 +33,14 @@ class Texts(Column):
     def parse(cls, name: str, values: Any) -> list[str]:
         if isinstance(values, str):
             raise ValueError(f"{name} must hold one string an object. For one object, pass [text].")
-        for i, text in enumerate(listed := list(values)):
+        listed = list(values)
+        for i, text in enumerate(listed):
             if not isinstance(text, str):
                 raise ValueError(f"object {i}: {name} must be strings, got {text!r}. Class numbers go in labels=.")
         return [str(text) for text in listed]
 
     def check(self, name: str) -> None:
-        """Any string is sound."""
+        """Any string is valid."""
 
 
 class Spans(Column):
@@ -104,7 +105,7 @@ class MaskCodes(Column):
     @classmethod
     def parse(cls, name: str, values: Any) -> Ints:
         codes = numbers(name, values, (MASK_CODES,))
-        sound = np.isin(codes, np.arange(128)).all(axis=1) | (codes == -1).all(axis=1)
-        if not sound.all():
-            raise ValueError(f"object {first(~sound)}: {name} must be whole numbers from 0 to 127, or all -1.")
+        valid = np.isin(codes, np.arange(128)).all(axis=1) | (codes == -1).all(axis=1)
+        if not valid.all():
+            raise ValueError(f"object {first(~valid)}: {name} must be whole numbers from 0 to 127, or all -1.")
         return codes.astype(np.int64)

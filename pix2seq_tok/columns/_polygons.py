@@ -10,8 +10,7 @@ from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from ._geometry import OUTLINE, Clipped, Colour, Draws, Geometry, Pen, clamp
 from ._outlines import rewound, simplified_with_holes
-from ._ring_boxes import outline_boxes
-from ._ring_clipping import clip
+from ._ring_clipping import clip, outline_boxes
 from ._rings import Rings
 from ._seams import Seams
 from ._shapes import object_shapes, rings_of
@@ -42,11 +41,13 @@ class Polygons(Geometry):
         self.values.check(name)
         if self.second is not None:
             self.second.check("holes")
-            if len(holed := np.diff(self.second.object_bounds) > 0) != len(self):
+            holed = np.diff(self.second.object_bounds) > 0
+            if len(holed) != len(self):
                 raise ValueError(
                     f"There are {len(self)} {name} and {len(holed)} holes. Give [] for an object with none."
                 )
-            if (loose := holed & ~self.present()).any():
+            loose = holed & ~self.present()
+            if loose.any():
                 raise ValueError(f"object {loose.argmax()}: it has a hole and no outline. Give it one, or no hole.")
 
     @staticmethod
@@ -105,23 +106,32 @@ class Polygons(Geometry):
     def clipped(self, view: View) -> Clipped:
         """A ring may fall into several, which keep its winding. A hole that is cut becomes part of the outline."""
         rings, seen, whole = clip(self.values, view.edges, view.corners, view.source)
-        left, shares = self.wrap(rings, self.second), view.shares(seen, whole)
-        if self.second is not None and len(holed := self._cut_with_holes(view)):
-            own, places = self.take(holed), np.arange(len(self))
-            shares[holed], places[holed] = Geometry.clipped(own, view).shares, len(self) + np.arange(len(holed))
-            cut = self.from_shapes(shapely.intersection(own.shapes(), view.shape))._wound_like(own)
-            left = self.join([left, cut]).take(places)
-        edges, matrix = view.edges[:0], view.matrix
-        left = left._each(lambda rings: rings._replace(vertices=follow_points(rings.vertices, edges, matrix)[0]))
-        return Clipped(left.clamped(*view.size), shares)
+        result = self.wrap(rings, self.second)
+        shares = view.shares(seen, whole)
+        holed = np.zeros(0, np.int64) if self.second is None else self._cut_with_holes(view)
+        if len(holed):  # these are cut again as whole shapes, and replace their first cut
+            originals = self.take(holed)
+            shares[holed] = Geometry.clipped(originals, view).shares
+            cut = self.from_shapes(shapely.intersection(originals.shapes(), view.shape))._wound_like(originals)
+            indices = np.arange(len(self))
+            indices[holed] = len(self) + np.arange(len(holed))
+            result = self.join([result, cut]).take(indices)
+
+        def moved(rings: Rings) -> Rings:
+            no_edges = view.edges[:0]
+            return rings._replace(vertices=follow_points(rings.vertices, no_edges, view.matrix)[0])
+
+        return Clipped(result._each(moved).clamped(*view.size), shares)
 
     def merged(self, seams: Seams) -> "Polygons":
         """The union, with no vertices on the seams, wound as the best piece is. Pieces may close round a hole."""
         best = self.take(seams.bounds[:-1])
-        whole = super().merged(seams)._wound_like(best)
-        # Outlines without area have no union.
-        whole = self.join([whole, best]).take(np.arange(len(best)) + len(best) * ~whole.present())
-        return whole if self.second is not None or len(whole.holes().vertices) else self.wrap(whole.values)
+        unions = super().merged(seams)._wound_like(best)
+        indices = np.arange(len(best))
+        indices[~unions.present()] += len(best)  # outlines without area have no union, and keep their best piece
+        result = self.join([unions, best]).take(indices)
+        has_holes = self.second is not None or len(result.holes().vertices)
+        return result if has_holes else self.wrap(result.values)
 
     def _cut_with_holes(self, view: View) -> Ints:
         """The objects that have holes and are not wholly in view."""
@@ -130,9 +140,10 @@ class Polygons(Geometry):
         return np.asarray(cut[ragged.lengths(self.holes().object_bounds)[cut] > 0])
 
     def _wound_like(self, other: "Polygons") -> "Polygons":
-        def wound(ours: Rings, theirs: Rings) -> Rings:
-            wanted = np.append(theirs.signed_areas(), 0)[theirs.object_bounds[ragged.owners(ours.object_bounds)]]
-            return ours.rewound(0, np.where(ours.signed_areas() * wanted < 0, -1, 1))
+        def wound(rings: Rings, models: Rings) -> Rings:
+            first_rings = models.object_bounds[ragged.owners(rings.object_bounds)]
+            wanted = np.append(models.signed_areas(), 0)[first_rings]
+            return rings.rewound(0, np.where(rings.signed_areas() * wanted < 0, -1, 1))
 
         return self.wrap(wound(self.values, other.values), wound(self.holes(), other.holes()))
 
@@ -150,7 +161,8 @@ class Polygons(Geometry):
 
     def reformed(self, winding: str, first_vertex: str, max_vertices: int | None, draws: Draws) -> "Polygons":
         """Holes are wound against their outlines, and their vertices count towards `max_vertices`."""
-        rings, holes = self.values, self.second
+        rings = self.values
+        holes = self.second
         if max_vertices is not None:
             rings, holes = simplified_with_holes(rings, holes, max_vertices)
         sign = {"given": 0, "clockwise": 1, "counterclockwise": -1}[winding]

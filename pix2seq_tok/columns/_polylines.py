@@ -14,7 +14,7 @@ from ._geometry import Clipped, Colour, Draws, Geometry, Pen, clamp
 from ._outlines import simplified
 from ._rings import Rings
 from ._seams import Seams, joined_line
-from ._view import SLACK, View, moved_points
+from ._view import EDGE_EPSILON, SOURCE_EDGES, View, moved_points
 
 
 class Polylines(Geometry):
@@ -31,7 +31,8 @@ class Polylines(Geometry):
         if isinstance(values, Rings):
             return values
         lines = [numbers(f"object {i}: its polyline", line, (2,)) for i, line in enumerate(values)]
-        if 1 in (lengths := [len(line) for line in lines]):
+        lengths = [len(line) for line in lines]
+        if 1 in lengths:
             raise ValueError(f"object {lengths.index(1)}: a polyline needs two vertices or more. One is a point.")
         return Rings.of([line for line in lines if len(line)], [int(length > 0) for length in lengths])
 
@@ -66,26 +67,37 @@ class Polylines(Geometry):
     def clipped(self, view: View) -> Clipped:
         """A line that leaves the view and comes back falls into pieces, which keep its direction."""
         xy, offsets = self.vertices()
-        owners = ragged.owners(offsets)
-        starts = np.flatnonzero(owners[:-1] == owners[1:])  # of segments
-        a, b, owners = xy[starts], xy[starts + 1], owners[starts]
-        lengths = np.hypot(*(b - a).T)
-        whole = np.bincount(owners, lengths * np.subtract(*_part_in(a, b, view.edges[:4])[::-1]).clip(0), len(self))
-        enter, leave = _part_in(a, b, view.edges)
-        seen = np.bincount(owners, lengths * (leave - enter).clip(0), len(self))
-        shares = np.minimum((seen + SLACK) / np.maximum(np.minimum(whole, view.area**0.5), SLACK), 1)
+        vertex_owners = ragged.owners(offsets)
+        first_vertices = np.flatnonzero(vertex_owners[:-1] == vertex_owners[1:])  # one for each segment
+        owners = vertex_owners[first_vertices]
+        starts = xy[first_vertices]  # (segments, 2)
+        stops = xy[first_vertices + 1]
+        lengths = np.hypot(*(stops - starts).T)
 
-        kept = np.flatnonzero(leave - enter > SLACK)
-        a, b, enter, leave, starts = a[kept], b[kept], enter[kept, None], leave[kept, None], starts[kept]
-        begins = np.ones(len(kept), bool)  # a segment begins a piece unless it goes on from the one before
-        begins[1:] = (starts[1:] != starts[:-1] + 1) | (leave[:-1, 0] < 1) | (enter[1:, 0] > 0)
+        # The share of each line that is in view, out of its length in the source image or across the view.
+        enter, leave = _clip_segments(starts, stops, view.edges[:SOURCE_EDGES])
+        in_source = np.bincount(owners, lengths * (leave - enter).clip(0), len(self))
+        enter, leave = _clip_segments(starts, stops, view.edges)
+        in_view = np.bincount(owners, lengths * (leave - enter).clip(0), len(self))
+        most = np.minimum(in_source, view.area**0.5).clip(EDGE_EPSILON)
+        shares = np.minimum((in_view + EDGE_EPSILON) / most, 1)
+
+        # A visible segment begins a piece unless it goes on, uncut, from the one before.
+        visible = np.flatnonzero(leave - enter > EDGE_EPSILON)
+        begins = np.ones(len(visible), bool)
+        begins[1:] = (np.diff(first_vertices[visible]) != 1) | (leave[visible[:-1]] < 1) | (enter[visible[1:]] > 0)
         firsts = np.flatnonzero(begins)
-        vertices = np.insert(np.where(leave < 1, a + leave * (b - a), b), firsts, (a + enter * (b - a))[firsts], axis=0)
-        pieces = np.bincount(owners[kept][firsts], minlength=len(self))
-        origins = np.repeat(np.arange(len(self)), np.maximum(pieces, 1))
-        bounds = np.append(firsts + np.arange(len(firsts)), len(vertices))
-        lines = self.wrap(Rings(vertices, bounds, ragged.offsets(np.minimum(pieces, 1)[origins])))
-        return Clipped(lines.moved(view.matrix).clamped(*view.size), np.where(pieces, shares, -1.0)[origins], origins)
+        entries = starts + enter[:, None] * (stops - starts)
+        exits = np.where(leave[:, None] < 1, starts + leave[:, None] * (stops - starts), stops)
+        vertices = np.insert(exits[visible], firsts, entries[visible[firsts]], axis=0)
+        piece_bounds = np.append(firsts + np.arange(len(firsts)), len(vertices))
+
+        # Each piece becomes an entry, and a line with no piece becomes an empty one.
+        piece_counts = np.bincount(owners[visible[firsts]], minlength=len(self))
+        origins = np.repeat(np.arange(len(self)), np.maximum(piece_counts, 1))
+        entry_bounds = ragged.offsets(np.minimum(piece_counts, 1)[origins])
+        lines = self.wrap(Rings(vertices, piece_bounds, entry_bounds)).moved(view.matrix).clamped(*view.size)
+        return Clipped(lines, np.where(piece_counts, shares, -1.0)[origins], origins)
 
     def merged(self, seams: Seams) -> "Polylines":
         """The pieces end to end, in the direction of the best."""
@@ -109,9 +121,13 @@ class Polylines(Geometry):
         return np.asarray(self.values.top_vertices() + np.array((gap, -gap)))
 
 
-def _part_in(a: Floats, b: Floats, edges: Floats) -> tuple[Floats, Floats]:
-    """From where to where, as shares of each segment from a to b, it is inside all the edges."""
-    here, there = (ends @ edges[:, :2].T + edges[:, 2] for ends in (a, b))
-    crossing = here / np.where(here == there, 1, here - there)
-    enter = np.where(here < -SLACK, np.where(there < -SLACK, 1, crossing), 0).max(axis=1)
-    return enter, np.where(there < -SLACK, crossing.clip(0, 1), 1).min(axis=1)
+def _clip_segments(starts: Floats, stops: Floats, edges: Floats) -> tuple[Floats, Floats]:
+    """Where each segment enters and leaves the inside of all the edges, as shares of it (Liang and Barsky, 1984)."""
+    start_distances = starts @ edges[:, :2].T + edges[:, 2]  # (segments, edges), negative outside
+    stop_distances = stops @ edges[:, :2].T + edges[:, 2]
+    starts_outside = start_distances < -EDGE_EPSILON
+    stops_outside = stop_distances < -EDGE_EPSILON
+    crossings = start_distances / np.where(start_distances == stop_distances, 1, start_distances - stop_distances)
+    enter = np.where(starts_outside, np.where(stops_outside, 1, crossings), 0).max(axis=1)
+    leave = np.where(stops_outside, crossings.clip(0, 1), 1).min(axis=1)
+    return enter, leave

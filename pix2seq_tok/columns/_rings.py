@@ -20,7 +20,8 @@ class Rings(NamedTuple):
     @classmethod
     def parse(cls, polygons: Any) -> "Rings":
         """From a caller's nested sequences. A vertex that only closes a ring is dropped."""
-        rings, counts = [], []
+        rings = []
+        counts = []
         for i, polygon in enumerate(polygons):
             parsed = [_parse_ring(ring, i) for ring in polygon]
             rings += parsed
@@ -48,8 +49,9 @@ class Rings(NamedTuple):
 
     def check(self, name: str) -> None:
         """Refuse NaN and infinity."""
-        if not (sound := np.isfinite(self.vertices)).all():
-            number = np.searchsorted(self.vertex_bounds, sound.all(axis=1).argmin(), "right") - 1
+        valid = np.isfinite(self.vertices)
+        if not valid.all():
+            number = np.searchsorted(self.vertex_bounds, valid.all(axis=1).argmin(), "right") - 1
             raise ValueError(f"object {number}: {name} holds NaN or infinity. Mend or remove the object.")
 
     def nested(self) -> tuple[tuple[Floats, ...], ...]:
@@ -64,7 +66,7 @@ class Rings(NamedTuple):
         return Rings(self.vertices[rings[0] : rings[-1]], rings - rings[0], objects - objects[0])
 
     def take(self, objects: Ints) -> "Rings":
-        """The objects at these places."""
+        """The objects at these indices."""
         rings, object_bounds = ragged.take(self.object_bounds, objects)
         vertices, ring_bounds = ragged.take(self.ring_bounds, rings)
         return Rings(self.vertices.take(vertices, axis=0), ring_bounds, object_bounds)
@@ -77,7 +79,8 @@ class Rings(NamedTuple):
 
     def signed_areas(self) -> Floats:
         """One a ring; positive is clockwise as seen in an image."""
-        (x, y), (next_x, next_y) = self.vertices.T, self.vertices[self.following()].T
+        x, y = self.vertices.T
+        next_x, next_y = self.vertices[self.following()].T
         return np.add.reduceat(x * next_y - next_x * y, self.ring_bounds[:-1]) / 2
 
     def areas(self) -> Floats:
@@ -96,7 +99,8 @@ class Rings(NamedTuple):
 
     def top_vertices(self) -> Floats:
         """Each object's highest vertex; zeros for one without rings."""
-        bounds, tops = self.vertex_bounds, np.zeros((len(self.object_bounds) - 1, 2))
+        bounds = self.vertex_bounds
+        tops = np.zeros((len(self.object_bounds) - 1, 2))
         filled = bounds[1:] > bounds[:-1]
         tops[filled] = self.vertices[np.lexsort((self.vertices[:, 1], ragged.owners(bounds)))[bounds[:-1][filled]]]
         return tops
@@ -109,7 +113,8 @@ class Rings(NamedTuple):
     def beside(self, other: "Rings") -> tuple["Rings", Bools]:
         """Each object's rings followed by its rings in `other`, and which of the result's are the other's."""
         owners = np.concatenate([ragged.owners(self.object_bounds), ragged.owners(other.object_bounds)])
-        order, count = np.argsort(owners, kind="stable"), len(self.object_bounds) - 1
+        order = np.argsort(owners, kind="stable")
+        count = len(self.object_bounds) - 1
         return Rings.join([self, other]).regrouped(order, owners[order], count), order >= self.object_bounds[-1]
 
     def only(self, kept: Bools) -> "Rings":
@@ -120,8 +125,10 @@ class Rings(NamedTuple):
 
     def rewound(self, first: Ints | int, direction: Ints | int) -> "Rings":
         """Start each ring at its vertex `first`, and walk it forwards (1) or backwards (-1)."""
-        lengths, ring = ragged.lengths(self.ring_bounds), ragged.owners(self.ring_bounds)
-        firsts, directions = np.full(len(lengths), first), np.full(len(lengths), direction)
+        lengths = ragged.lengths(self.ring_bounds)
+        ring = ragged.owners(self.ring_bounds)
+        firsts = np.full(len(lengths), first)
+        directions = np.full(len(lengths), direction)
         steps = (firsts[ring] + directions[ring] * ragged.ranks(self.ring_bounds)) % lengths[ring]
         return self._replace(vertices=self.vertices.take(self.ring_bounds[ring] + steps, axis=0))
 

@@ -13,6 +13,8 @@ from ._seams import Seams
 from ._view import NO_AREA, View, moved_points
 
 _SIGNS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+_SAME_SIDE = 1e-9  # the relative difference below which a rectangle is a square
+_TALL_PENALTY = 1e-6  # of two rectangles of one area, the wide one is chosen
 _SAME_ANGLE = np.sin(2 * np.radians(5))
 
 
@@ -24,23 +26,33 @@ class RotatedBoxes(Geometry):
 
     def check(self, name: str) -> None:
         super().check(name)
-        if (negative := self.values[:, 2:4] < 0).any():
+        negative = self.values[:, 2:4] < 0
+        if negative.any():
             i = first(negative)
             raise ValueError(f"object {i}: {self.values[i].tolist()} has a negative side. Give cx, cy, w, h, radians.")
 
     @classmethod
     def from_shapes(cls, shapes: Any) -> "RotatedBoxes":
-        """The rectangle of least area round each shapely geometry."""
-        hulls, values = shapely.convex_hull(shapes), np.zeros((len(shapes), 5))
+        """The rectangle of least area round each shapely geometry.
+
+        Quads with whole-pixel corners often have two such rectangles, and their tokens depend on the choice. That is
+        why `shapely.oriented_envelope`, which leaves it open, is not used.
+        """
+        hulls = shapely.convex_hull(shapes)
         counts = shapely.get_num_coordinates(hulls)
-        for count in np.unique(counts[counts > 0]):  # one of its sides lies along a side of the hull: try each
-            xy = shapely.get_coordinates(hulls[counts == count]).reshape(-1, count, 2)
-            fitted, best = np.zeros((len(xy), 5)), np.full(len(xy), np.inf)
-            for dx, dy in (np.roll(xy, -1, axis=1) - xy).transpose(1, 2, 0):
-                fits = _fitted(xy, np.arctan2(dy, dx))
-                areas = fits[:, 2] * fits[:, 3] + 1e-6 * (fits[:, 3] > fits[:, 2])  # of equals, the one that is wide
-                fitted[areas < best], best = fits[areas < best], np.minimum(areas, best)
-            values[counts == count] = fitted
+        values = np.zeros((len(shapes), 5))
+        for count in np.unique(counts[counts > 0]):
+            points = shapely.get_coordinates(hulls[counts == count]).reshape(-1, count, 2)
+            sides = np.roll(points, -1, axis=1) - points
+            best = np.zeros((len(points), 5))
+            least_areas = np.full(len(points), np.inf)
+            for dx, dy in sides.transpose(1, 2, 0):  # one side of the rectangle lies along a side of the hull
+                fits = _fitted(points, np.arctan2(dy, dx))
+                areas = fits[:, 2] * fits[:, 3] + _TALL_PENALTY * (fits[:, 3] > fits[:, 2])
+                better = areas < least_areas
+                best[better] = fits[better]
+                least_areas[better] = areas[better]
+            values[counts == count] = best
         values[:, 4] = (values[:, 4] + np.pi / 2) % np.pi - np.pi / 2
         return cls.wrap(values)
 
@@ -54,12 +66,16 @@ class RotatedBoxes(Geometry):
         """
         if (matrix[:, :2] == np.eye(3, 2)).all() and matrix[2, 2] == 1:  # a shift changes no side or angle at all
             return self.wrap(self.values + np.array((*matrix[:2, 2], 0, 0, 0)))
-        a, b, c, d = moved_points(self.corners(), matrix).transpose(1, 0, 2)
-        (ux, uy), (vx, vy) = (b + c - a - d).T / 2, (c + d - a - b).T / 2
-        width, height, area = np.hypot(ux, uy), np.hypot(vx, vy), np.abs(ux * vy - uy * vx)
-        wide, short = width >= height * (1 - 1e-9), area / np.maximum(np.maximum(width, height), NO_AREA)
-        sides = np.where(wide, (width, short), (short, height))
-        angle = np.where(wide, np.arctan2(uy, ux), np.arctan2(-vx, vy))
+        a, b, c, d = moved_points(self.corners(), matrix).transpose(1, 0, 2)  # each (N, 2)
+        width_x, width_y = (b + c - a - d).T / 2  # the mean of two opposite sides, as a vector
+        height_x, height_y = (c + d - a - b).T / 2
+        width = np.hypot(width_x, width_y)
+        height = np.hypot(height_x, height_y)
+        area = np.abs(width_x * height_y - width_y * height_x)
+        short_side = area / np.maximum(np.maximum(width, height), NO_AREA)
+        is_wide = width >= height * (1 - _SAME_SIDE)
+        sides = np.where(is_wide, (width, short_side), (short_side, height))
+        angle = np.where(is_wide, np.arctan2(width_y, width_x), np.arctan2(-height_x, height_y))
         return self.wrap(np.column_stack([(a + b + c + d) / 4, *sides, angle]))
 
     def shapes(self) -> Any:
@@ -77,14 +93,16 @@ class RotatedBoxes(Geometry):
 
     def errors(self, other: "RotatedBoxes") -> tuple[Floats, Ints]:
         """Between the nearest corners, since one rectangle has several spellings."""
-        ours, theirs = self.corners(), other.corners()
-        errors = np.stack([np.abs(np.roll(theirs, turn, axis=1) - ours) for turn in range(4)])
+        corners = self.corners()
+        other_corners = other.corners()
+        errors = np.stack([np.abs(np.roll(other_corners, turn, axis=1) - corners) for turn in range(4)])
         nearest = errors[errors.sum(axis=(2, 3)).argmin(axis=0), np.arange(len(self))]
         return nearest.reshape(-1, 2), np.arange(len(self) + 1) * 4
 
     def clipped(self, view: View) -> Clipped:
         """A box that is cut keeps its angle, and shrinks to the part in view. Its centre is then in view too."""
-        values, inside = self.values.copy(), view.follow(self.corners().reshape(-1, 2))[1]
+        values = self.values.copy()
+        inside = view.follow(self.corners().reshape(-1, 2))[1]
         cut = np.flatnonzero(~inside.reshape(-1, 4).all(axis=1))
         for i, part in zip(cut, shapely.intersection(self.take(cut).shapes(), view.shape), strict=True):
             if not part.is_empty:
@@ -99,7 +117,8 @@ class RotatedBoxes(Geometry):
         return self.wrap(np.array([self.wrap(self.values[rows])._whole(own.views) for rows, own in seams.each()]))
 
     def _whole(self, views: Floats) -> Floats:
-        shapes, angles = self.shapes(), self.values[:, 4]
+        shapes = self.shapes()
+        angles = self.values[:, 4]
         around = shapely.total_bounds(shapes)
         windows = shapely.box(*views.clip(np.tile(around[:2], 2), np.tile(around[2:], 2)).T)
         seen = shapely.intersection(shapes, windows)
@@ -118,8 +137,8 @@ class RotatedBoxes(Geometry):
         turns = np.rint((angles[0] - best.values[0, 4]) / (np.pi / 2))  # spelt as the best piece is
         return np.asarray(_fitted(best.corners(), best.values[:, 4] + turns * np.pi / 2)[0])
 
-    def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
-        for corners, colour in zip(self.corners(), colours, strict=True):
+    def draw(self, pen: Pen, colcorners: Sequence[Colour]) -> None:
+        for corners, colour in zip(self.corners(), colcorners, strict=True):
             pen.line(corners, colour, closed=True)
 
     def tag_places(self, gap: float) -> Floats:
@@ -129,7 +148,8 @@ class RotatedBoxes(Geometry):
 
 def _axes(angles: Floats) -> Floats:
     """(N, 2, 2): the directions of the width and of the height."""
-    cos, sin = np.cos(angles), np.sin(angles)
+    cos = np.cos(angles)
+    sin = np.sin(angles)
     return np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
 
 
@@ -137,5 +157,6 @@ def _fitted(points: Floats, angles: Floats) -> Floats:
     """For each of (N, M, 2) sets of points, the rectangle round it at its angle."""
     axes = _axes(angles)
     along = points @ axes.transpose(0, 2, 1)
-    low, high = along.min(axis=1), along.max(axis=1)
+    low = along.min(axis=1)
+    high = along.max(axis=1)
     return np.column_stack([((low + high)[:, None] / 2 @ axes)[:, 0], high - low, angles])

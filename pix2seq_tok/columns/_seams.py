@@ -11,6 +11,7 @@ from .._base.checks import Floats, Ints
 
 SLACK = 1.0  # pixels by which two pieces may miss each other, or a seam, and still meet
 _EXACT = 1e-6
+_NEVER = -1.0  # the tolerance of a vertex that must stay
 
 
 class Seams(NamedTuple):
@@ -52,7 +53,9 @@ def joined_area(shapes: Any, seams: Seams) -> Any:
     solid = shapely.area(shapes) > 0
     if solid.sum() < 2:
         return shapes[solid.argmax()]
-    shapes, views, cores = unmixed(shapes[solid]), seams.views[solid], seams.cores[solid]
+    shapes = unmixed(shapes[solid])
+    views = seams.views[solid]
+    cores = seams.cores[solid]
     around = shapely.total_bounds(shapes) + np.array([-1, -1, 1, 1]) * 4 * SLACK
     cells = shapely.box(*cores.clip(np.tile(around[:2], 2), np.tile(around[2:], 2)).T)
     others = shapely.difference(shapely.union_all(cells), cells)
@@ -64,14 +67,14 @@ def joined_area(shapes: Any, seams: Seams) -> Any:
         # Tiles that only touch: pieces that stop just short of the seam need a bridge.
         closed = whole.buffer(SLACK, join_style="mitre").buffer(-SLACK, join_style="mitre")
         bridge = closed & shapely.union_all(shapely.buffer(shapely.boundary(cells), SLACK, join_style="mitre"))
-        whole, reach = shapely.union_all(_polygons([whole, bridge])), SLACK
+        whole = shapely.union_all(_polygons([whole, bridge]))
+        reach = SLACK
 
     # What a model saw stays. A vertex that a tile's edge made goes if it is nearly in line, and so does one made here.
     xy, piece = shapely.get_coordinates(shapes, return_index=True)
     on_edge = clearance(xy, xy, views[piece]) <= reach
-    tolerances = dict.fromkeys(map(tuple, xy[on_edge].tolist()), SLACK) | dict.fromkeys(
-        map(tuple, xy[~on_edge].tolist()), -1.0
-    )
+    tolerances = dict.fromkeys(map(tuple, xy[on_edge].tolist()), SLACK)
+    tolerances |= dict.fromkeys(map(tuple, xy[~on_edge].tolist()), _NEVER)
     parts = []
     for polygon in _polygons(whole):
         shell, *holes = (_straightened(ring, tolerances, seams.margin) for ring in shapely.get_rings(polygon))
@@ -90,19 +93,22 @@ def _straightened(ring: Any, tolerances: dict[tuple[float, ...], float], default
     points = list(map(tuple, shapely.get_coordinates(ring)[:-1].tolist()))
     before = {i: (i - 1) % len(points) for i in range(len(points))}
     after = {i: (i + 1) % len(points) for i in range(len(points))}
-    loose = {i: limit for i, point in enumerate(points) if (limit := tolerances.get(point, default)) >= 0}
+    limits = [tolerances.get(point, default) for point in points]
+    loose = {i: limit for i, limit in enumerate(limits) if limit != _NEVER}
     # The vertices most in line go first, so that of several round a corner the outermost stays.
     for share in (_EXACT, 0.25, 0.5, 1, 1):
         for i in list(loose):
             if _off_line(points[before[i]], points[i], points[after[i]]) <= share * loose[i]:
-                after[before[i]], before[after[i]] = after[i], before[i]
+                after[before[i]] = after[i]
+                before[after[i]] = before[i]
                 del loose[i], after[i]
     return [points[i] for i in after]
 
 
 def _off_line(start: Any, point: Any, stop: Any) -> float:
     """The distance from a point to a segment."""
-    along, to_point = complex(*stop) - complex(*start), complex(*point) - complex(*start)
+    along = complex(*stop) - complex(*start)
+    to_point = complex(*point) - complex(*start)
     return abs(to_point - along * min(max((to_point / along).real, 0), 1)) if along else abs(to_point)
 
 
@@ -113,7 +119,8 @@ def joined_line(lines: list[Floats], seams: Seams) -> Floats:
         return lines[0]
     line = runs.pop(0)
     while runs:
-        so_far, ends = shapely.LineString(line), shapely.points(line[[-1, 0]])
+        so_far = shapely.LineString(line)
+        ends = shapely.points(line[[-1, 0]])
         shapes = np.array([shapely.LineString(run) for run in runs])
         gaps = shapely.distance(shapes[:, None], ends)
         nearest, at_start = np.unravel_index(gaps.argmin(), gaps.shape)
@@ -127,26 +134,27 @@ def joined_line(lines: list[Floats], seams: Seams) -> Floats:
 
 def _runs(line: Floats, view: Floats) -> list[Floats]:
     """A line that leaves a tile and comes back may have been joined along the edge: that segment is not its own."""
-    on_edge = np.abs(np.tile(line, 2) - view) <= _EXACT
+    if len(line) < 2:
+        return []
+    on_edge = np.abs(np.tile(line, 2) - view) <= _EXACT  # (vertices, 4)
     along_edge = (on_edge[1:] & on_edge[:-1]).any(axis=1)
-    runs = (
-        [run for run in np.split(line, np.flatnonzero(along_edge) + 1) if np.ptp(run, axis=0).any()]
-        if len(line)
-        else []
-    )
-    return runs or [line] * (len(line) > 1)
+    runs = np.split(line, np.flatnonzero(along_edge) + 1)
+    return [run for run in runs if np.ptp(run, axis=0).any()] or [line]
 
 
 def _continued(line: Floats, run: Floats, margin: float) -> Floats:
-    shape, end = shapely.LineString(run), shapely.Point(line[-1])
+    shape = shapely.LineString(run)
+    end = shapely.Point(line[-1])
     behind = shapely.LineString(line[::-1]).interpolate(margin)
-    at, before = shape.project(end), shape.project(behind)
+    at = shape.project(end)
+    before = shape.project(behind)
     if end.distance(shape) > margin or min(at, shape.length - at) <= _EXACT < behind.distance(shape) - SLACK:
         forward = at < shape.length / 2  # they do not overlap, so the run goes on from its nearer end
     else:
         forward = at > before
     if not forward:
-        run, at = run[::-1], shape.length - at
+        run = run[::-1]
+        at = shape.length - at
     passed = np.append(0, np.hypot(*np.diff(run, axis=0).T).cumsum())
     rest = run[passed > at + _EXACT] if end.distance(shape) <= margin else run
     if not len(rest):

@@ -41,7 +41,8 @@ class Store:
 
     def column(self, name: str) -> Any:
         """The column of this name with its type's operations. Its `values` are not a copy."""
-        if (kind := self._schema.get(name)) is None:
+        kind = self._schema.get(name)
+        if kind is None:
             raise ValueError(f"There is no column {name!r}. There are: {', '.join(self._schema) or 'none'}.")
         return kind.wrap(self._columns[name], kind.second_name and self._columns.get(second_name(name, kind)))
 
@@ -82,9 +83,11 @@ def second_name(name: str, kind: type[Column]) -> str:
 
 def stored(typed: Mapping[str, Column]) -> tuple[Schema, dict[str, Any]]:
     """The types and the bare values of columns."""
-    schema, columns = {}, {}
+    schema = {}
+    columns = {}
     for name, column in typed.items():
-        schema[name], columns[name] = type(column), column.values
+        schema[name] = type(column)
+        columns[name] = column.values
         if column.second is not None:
             columns[second_name(name, type(column))] = column.second
     return schema, columns
@@ -97,7 +100,7 @@ def built_in_schema(names: tuple[str, ...]) -> Schema | None:
 
 
 def schema_for(columns: Mapping[str, Any]) -> tuple[Schema, dict[str, Any]]:
-    """The same for sound values that are bare under a built-in name, or typed under any."""
+    """The same for valid values that are bare under a built-in name, or typed under any."""
     schema, values = stored({name: column for name, column in columns.items() if isinstance(column, Column)})
     # The first release kept polygons as `_rings`, in its pickles too.
     plain = {"polygons" if name == "_rings" else name: v for name, v in columns.items() if not isinstance(v, Column)}
@@ -111,7 +114,8 @@ def joined(stores: Sequence[Store], counts: Sequence[int], what: str) -> dict[st
         return {name: column for store in stores for name, column in store.typed_columns().items()}
     schema = dict(stores[filled[0]]._schema)
     for i in filled:
-        if (own := stores[i]._schema) == schema:
+        own = stores[i]._schema
+        if own == schema:
             continue
         for name in sorted(name for name in {*own, *schema} if own.get(name) != schema.get(name)):
             if (own.get(name) or schema[name])._incidental:

@@ -9,8 +9,9 @@ import shapely
 from .._base.checks import Bools, Floats, Ints
 from .._base.jit import kernel
 
-SLACK = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
+EDGE_EPSILON = 1e-7  # pixels: a point on an edge stays in view whatever the rounding
 NO_AREA = 1e-9
+SOURCE_EDGES = 4  # the source image's own come first among a view's edges
 
 
 def moved_points(xy: Floats, matrix: Floats) -> Floats:
@@ -72,8 +73,7 @@ class View:
     @property
     def mirrored(self) -> bool:
         """Whether the matrix mirrors."""
-        (a, b, c), (d, e, f), (g, h, i) = self.matrix.tolist()  # the determinant, without LAPACK's start-up
-        return bool(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g) < 0)
+        return bool(np.linalg.det(self.matrix) < 0)
 
     def follow(self, xy: Floats) -> tuple[Floats, Bools]:
         """(M, 2) points moved, and which of them are in view."""
@@ -93,20 +93,26 @@ class View:
 def _frame_edges(matrix: Floats, left: float, top: float, right: float, bottom: float) -> Floats:
     edges = np.empty((4, 3))
     for i in range(3):
-        x, y, depth = matrix[0, i], matrix[1, i], matrix[2, i]
-        edges[0, i], edges[1, i] = x - left * depth, y - top * depth
-        edges[2, i], edges[3, i] = right * depth - x, bottom * depth - y
+        x = matrix[0, i]
+        y = matrix[1, i]
+        depth = matrix[2, i]
+        edges[0, i] = x - left * depth
+        edges[1, i] = y - top * depth
+        edges[2, i] = right * depth - x
+        edges[3, i] = bottom * depth - y
     return edges
 
 
 @kernel
 def follow_points(xy: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, Ints]:
     """Each point moved, and the first edge that it is beyond, or -1."""
-    moved, beyond = np.empty_like(xy), np.full(len(xy), -1)
+    moved = np.empty_like(xy)
+    beyond = np.full(len(xy), -1)
     for i in range(len(xy)):
-        x, y = xy[i, 0], xy[i, 1]
+        x = xy[i, 0]
+        y = xy[i, 1]
         for k in range(len(edges)):
-            if edges[k, 0] * x + edges[k, 1] * y + edges[k, 2] < -SLACK:
+            if edges[k, 0] * x + edges[k, 1] * y + edges[k, 2] < -EDGE_EPSILON:
                 beyond[i] = k
                 break
         depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
@@ -120,16 +126,19 @@ def cut_ring(ring: Floats, edges: Floats) -> Floats:
     """A ring cut by one edge after another (Sutherland and Hodgman). Its pieces stay joined along the edges."""
     for k in range(len(edges)):
         distances = edges[k, 0] * ring[:, 0] + edges[k, 1] * ring[:, 1] + edges[k, 2]
-        if not len(ring) or distances.min() >= -SLACK:
+        if not len(ring) or distances.min() >= -EDGE_EPSILON:
             continue
-        kept, count = np.empty((2 * len(ring), 2)), 0
+        kept = np.empty((2 * len(ring), 2))
+        count = 0
         for i in range(len(ring)):
             j = (i + 1) % len(ring)
-            here, there = distances[i], distances[j]
-            if here >= -SLACK:
-                kept[count, 0], kept[count, 1] = ring[i, 0], ring[i, 1]
+            here = distances[i]
+            there = distances[j]
+            if here >= -EDGE_EPSILON:
+                kept[count, 0] = ring[i, 0]
+                kept[count, 1] = ring[i, 1]
                 count += 1
-            if min(here, there) < -SLACK and max(here, there) > SLACK:
+            if min(here, there) < -EDGE_EPSILON and max(here, there) > EDGE_EPSILON:
                 for axis in range(2):
                     kept[count, axis] = ring[i, axis] + here / (here - there) * (ring[j, axis] - ring[i, axis])
                 count += 1
@@ -164,7 +173,8 @@ def enclose(box: Floats, points: Floats, fresh: bool) -> None:
 @kernel
 def follow_boxes(boxes: Floats, edges: Floats, matrix: Floats) -> tuple[Floats, Floats]:
     """The box round what is in view of each, and that part's area in the source: -1 where nothing is."""
-    moved, areas = np.zeros((len(boxes), 4)), np.full(len(boxes), -1.0)
+    moved = np.zeros((len(boxes), 4))
+    areas = np.full(len(boxes), -1.0)
     for i in range(len(boxes)):
         part = visible_part(boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3], edges)
         if len(part):

@@ -20,6 +20,8 @@ _REPEATABLE = (A.Resize, A.LongestMaxSize, A.SmallestMaxSize, A.Pad, A.PadIfNeed
 
 
 class Pipeline:
+    """`run` gives the transformed image, and the `View` that says where its pixels came from."""
+
     def __init__(self, transforms: Any) -> None:
         # Geometry has random numbers of its own, so it is the same whatever the pixels or the colour transforms.
         self._placing: list[Any] = []
@@ -33,21 +35,25 @@ class Pipeline:
         # A transform holds its generator and its last parameters, so each thread at work needs a copy of its own.
         idle = self.__dict__.setdefault("_idle", [])
         try:
-            own = idle.pop()
+            private_copy = idle.pop()
         except IndexError:
-            own = copy.deepcopy((self._steps, self._placing, self._colouring))
-        steps, *groups = own
+            private_copy = copy.deepcopy((self._steps, self._placing, self._colouring))
+        steps, *groups = private_copy
         for number, group in enumerate(groups):
             if group:
                 # One stream for all: given one seed each, as Compose does it, they would all toss the same coin.
-                numpy_seed, python_seed = derive(seed, number, 0), derive(seed, number, 1)
-                generator, chance = np.random.default_rng(numpy_seed), random.Random(python_seed)
+                numpy_seed = derive(seed, number, 0)
+                python_seed = derive(seed, number, 1)
+                generator = np.random.default_rng(numpy_seed)
+                python_generator = random.Random(python_seed)
                 for transform in group:
-                    transform.random_generator, transform.py_random = generator, chance
-        data: dict[str, Any] = {"image": image, "view": (view := View(_size(image))), "source_boxes": boxes}
+                    transform.random_generator = generator
+                    transform.py_random = python_generator
+        view = View(_size(image))
+        data: dict[str, Any] = {"image": image, "view": view, "source_boxes": boxes}
         for step in steps:
             data = step(**data)
-        idle.append(own)
+        idle.append(private_copy)
         _check_size(data["image"], view)
         return data["image"], view
 
@@ -56,7 +62,8 @@ class Pipeline:
         if getattr(transform, "invalid_args", None):
             raise _refusal(transform, f"it ignores the argument {', '.join(transform.invalid_args)}. Correct the name")
         if kind is A.Compose:
-            transform, kind = A.Sequential(transform.transforms, p=transform.p), A.Sequential
+            transform = A.Sequential(transform.transforms, p=transform.p)
+            kind = A.Sequential
         if kind in _CONTAINERS:
             certain = certain and kind is A.Sequential and transform.p >= 1
             transform = copy.copy(transform)  # one container may stand in two places
@@ -82,7 +89,8 @@ class Pipeline:
                 "where it moves the pixels cannot be followed exactly. Use flips, turns, Affine, Perspective, "
                 "crops, pads and resizes; a transform of your own that moves nothing can be an ImageOnlyTransform",
             )
-        if needed := set(getattr(transform, "targets_as_params", ())) - {"image"}:
+        needed = set(getattr(transform, "targets_as_params", ())) - {"image"}
+        if needed:
             raise _refusal(transform, f"it needs {min(needed)} at each call. Apply it to the images beforehand")
         self._colouring.append(transform)
         return transform
@@ -124,7 +132,8 @@ def _averages(transform: Any) -> bool:
 
 def _redone_linearly(transform: Any, image: Image) -> Any:
     linear = copy.copy(transform)
-    linear.interpolation, linear.area_for_downscale = cv2.INTER_LINEAR, None
+    linear.interpolation = cv2.INTER_LINEAR
+    linear.area_for_downscale = None
     return linear.apply(image, **transform.params | {"interpolation": cv2.INTER_LINEAR})
 
 

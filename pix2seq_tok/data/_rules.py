@@ -35,7 +35,8 @@ def _shift(x: float, y: float) -> Floats:
 
 def _window(left: float, top: float, size: Size, after: Size) -> Floats:
     """This part of the image, stretched to the output."""
-    x, y = after[0] / size[0], after[1] / size[1]
+    x = after[0] / size[0]
+    y = after[1] / size[1]
     return _affine(x, 0, -left * x, 0, y, -top * y)
 
 

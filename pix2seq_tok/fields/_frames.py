@@ -8,8 +8,7 @@ import numpy as np
 
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
-from ..columns import BUILT_IN, Batch, Column, Objects, check_values, image_list, sizes_of
-from ..columns import _bare as bare
+from ..columns import BUILT_IN, Batch, Column, Objects, check_values, image_list, join_values, sizes_of, value_count
 from ..grammar import Quantizer
 
 
@@ -83,7 +82,7 @@ class Source(Frames):
         """Consecutive images of a list, with about `most` values of these columns a group."""
         start = size = 0
         for i, image in enumerate(self.images if isinstance(self.images, list) else ()):
-            cost = sum(bare.size(image._columns.get(name, [])) for name in columns)
+            cost = sum(value_count(image._columns.get(name, [])) for name in columns)
             if size and size + cost > most:
                 yield Source(self.images[start:i], start)
                 start, size = i, 0
@@ -102,8 +101,8 @@ class Source(Frames):
             seconds = [store._columns.get(kind.second_name) for store in stores] if kind.second_name else [None]
             if name not in BUILT_IN or len(set(map(type, seconds))) > 1:
                 return kind.join([store.column(name) for store in stores])
-            values = bare.join([store._columns[name] for store in stores])  # the same, with no wrapper an image
-            return kind.wrap(values, None if seconds[0] is None else bare.join(seconds))
+            values = join_values([store._columns[name] for store in stores])  # the same, with no wrapper an image
+            return kind.wrap(values, None if seconds[0] is None else join_values(seconds))
         except (KeyError, ValueError):
             raise self._mismatch(name) from None
 

@@ -8,8 +8,7 @@ from .._base import ragged
 from .._base.checks import MAX_LENGTH, Ints, as_array, image_sides, one_of
 from .._base.errors import DecodeError, Errors, Problem, strict_error
 from .._base.padding import MAX_CELLS
-from ..columns import Column, Objects, split
-from ..columns._store import stored
+from ..columns import Column, Objects, split, stored
 from ..fields import Frames
 from ..grammar import EOS, NO_WAY, OTHER, START, parse
 from ._plan import Plan

@@ -146,3 +146,26 @@ def test_a_fault_is_named(make, message):
 def test_a_rotated_box_in_view_keeps_its_very_values():
     ship = Objects(rotated_boxes=[[40, 50, 31, 17, 4.5]], **SIZE)
     assert ship.moved(turn(0, shift=(3, 4)), **SIZE).clipped().rotated_boxes.tolist() == [[43, 54, 31, 17, 4.5]]
+
+
+def test_a_shape_that_is_spelt_from_another_vertex_has_no_error():
+    class Bars(columns.Geometry):
+        shape = (2,)  # the left edge, and the angle
+
+        def shapes(self):
+            bars = [shapely.affinity.rotate(shapely.box(x, 0, x + 40, 4), angle) for x, angle in self.values]
+            return np.array(bars)
+
+    assert Bars([[0, 0]]).errors(Bars([[1, 180]]))[0].max() == pytest.approx(1)
+
+
+def test_similarity_of_boxes_without_area_points_and_joints():
+    tolerance = columns.Tolerance(areas=np.full(3, 100.0), diagonals=np.full(3, 200.0))
+    thin = columns.Boxes([[5, 0, 5, 8], [5, 0, 5, 8], [2, 2, 2, 2]])
+    assert thin.similarity(columns.Boxes([[5, 0, 5, 4], [6, 0, 6, 8], [2, 2, 2, 2]]), tolerance).tolist() == [0.5, 0, 1]
+    clicks = columns.Points([[0, 0], [3, 4], [90, 0]])
+    assert columns.Points(np.zeros((3, 2))).similarity(clicks, tolerance).tolist() == [1, 0.5, 0]
+    truth = columns.Keypoints(np.zeros((3, 2, 2)), [[2, 0]] * 3)
+    predicted = columns.Keypoints([[[x, 0], [99, 99]] for x in (0, 10, 20)], np.zeros((3, 2)))
+    np.testing.assert_allclose(truth.similarity(predicted, tolerance), np.exp([0, -0.5, -2]))
+    assert truth.search_margins(tolerance, np.exp(-2)).tolist() == pytest.approx([20] * 3)
