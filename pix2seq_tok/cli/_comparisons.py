@@ -15,10 +15,10 @@ from ..columns._objects import Objects
 from ..draw._pictures import backdrop, blank, viewable
 from ..metrics._coco_results import checked
 from ..metrics._records import as_objects, held
-from ..metrics._round_trip import Bench
 from ..readers._files import naming
 from ..readers._finder import ImageFinder
 from ..readers._masks import decoded as traced
+from ..tokenizer import there_and_back
 from ..tokenizer._tasks import fitted
 from ..tokenizer._tokenizer import Tokenizer
 from ._outputs import Outputs
@@ -38,9 +38,9 @@ def round_trips(annotations: Annotations, tokenizers: list[Tokenizer]) -> Iterat
     for row, image_id in enumerate(annotations.image_ids):
         original = fitted(tokenizers[0], annotations[row], annotations.class_names)
         with naming(f"image {image_id}"):
-            bench = Bench.for_tokenizer(tokenizers[0], [original])
-            trips = [bench.through(tok, None) for tok in tokenizers]
-        panels = {f"{trip.bins} bins, {trip.lengths.sum()} tokens": trip.decoded[0] for trip in trips}
+            trips = [there_and_back(tok, [original], None) for tok in tokenizers]
+        pairs = zip(tokenizers, trips, strict=True)
+        panels = {f"{tok.bins} bins, {trip.lengths.sum()} tokens": trip.decoded[0] for tok, trip in pairs}
         yield Comparison(
             image_id, backdrop(annotations, row), {"original": _like(original, trips[0].decoded[0])} | panels
         )

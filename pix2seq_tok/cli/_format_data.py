@@ -7,10 +7,7 @@ import numpy as np
 from .._base.checks import Bools
 from ..columns._annotations import Annotations
 from ..columns._objects import Objects
-from ..formats import Format, from_text, get
-from ..formats._convert import Resizing, look_up
-from ..formats._write import write
-from ..metrics._round_trip import Bench, Trip
+from ..formats import Format, get
 from ..tokenizer._tasks import Task, require, with_names, with_points
 
 
@@ -36,35 +33,3 @@ def reduced(objects: Objects, task: Task, class_names: list[str]) -> tuple[Objec
     geometry: dict[str, Any] = {task: objects.column(task).values}
     only = Objects(width=objects.width, height=objects.height, labels=objects.labels, **geometry)
     return with_names(only, class_names)[kept], kept
-
-
-def measure(name: str | Format, annotations: Annotations, task: Task, resizing: Resizing) -> tuple[Bench, Trip]:
-    """The round trip through the format's text. Lengths count characters."""
-    spec = get(name)
-    pairs = [reduced(objects, task, annotations.class_names) for objects in annotations]
-    bench = Bench(annotations, [objects for objects, _ in pairs], [kept for _, kept in pairs], task)
-    decoded, origins, lengths, clipped, bound = [], [], [], 0, 0.0
-    for image_id, objects in zip(annotations.image_ids, bench.images, strict=True):
-        size = objects.width, objects.height
-        try:
-            _, scale = look_up(spec, *size, None, *resizing)
-            text, order = write(objects, spec, scale, None)
-        except ValueError as error:
-            raise ValueError(f"image {image_id}: {error}") from None
-        found = from_text(text, spec, width=size[0], height=size[1], **resizing._asdict())
-        if task == "boxes" and found.boxes is None:
-            found = found.replace(boxes=found.extents(), polygons=None)
-        if not spec.labelled:  # the prompt names the class
-            found = found.replace(texts=objects[order].texts)
-        decoded.append(found if len(found) else objects)  # an empty answer has the format's first shape, not the task's
-        origins.append(np.array(order, np.int64))
-        lengths.append(len(text))
-        clipped += count_outside(objects)
-        bound = max(bound, scale.max_error())
-    bins = None if spec.numbers.frame in ("pixels", "resized") else spec.numbers.bins
-    return bench, Trip(decoded, origins, np.array(lengths, np.int64), clipped, bins, bound)
-
-
-def count_outside(objects: Objects) -> int:
-    boxes = objects.extents()
-    return 0 if boxes is None else int(((boxes < 0) | (boxes > (objects.width, objects.height) * 2)).any(axis=1).sum())

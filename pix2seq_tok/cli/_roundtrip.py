@@ -1,20 +1,18 @@
 """pix2seq-tok roundtrip"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from ..formats._convert import Resizing
-from ..metrics._figures import shown
-from ..metrics._findings import Findings, survey
-from ..metrics._round_trip import Bench
-from . import _format_data as _datasets
+from .. import formats, metrics
+from ..task import Task
 from . import _options as options
-from ._results import MaxObjects, Sigmas, read_sigmas
-from ._terminal import note, print_json, print_table, progress, say
+from ._evaluate import MaxObjects, Sigmas, check_page, parse_sigmas
+from ._terminal import note, print_json, print_table, say
 
-_USUAL_TARGET = 0.95
+_USUAL_BINS = "64,224,1000"
+_USUAL_TARGET_AP = 0.95  # for the advice on the page
 
 
 def roundtrip(
@@ -33,53 +31,46 @@ def roundtrip(
     images: options.Images = None,
     max_objects: MaxObjects = None,
     sigmas: Sigmas = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Measure what tokenizing a dataset costs, before any training."""
-    if html:
-        from ..metrics._report import write_page  # first, so that a missing package is told before the long work
-    tolerances = read_sigmas(sigmas)
-    spec = options.load_format(format_name) if format_name else None
-    needed = task or (spec.shapes[0] if spec else None)
-    annotations = options.load_dataset(path, split, images, needed, tokenizer)
-    if html:
-        options.refuse_overwriting(html, annotations, path, tokenizer, options.format_file(format_name))
-    if spec:
-        options.refuse_with(
-            "with --format", bins=bins, tokenizer=tokenizer, max_tokens=max_tokens, target_ap=target_ap, sigmas=sigmas
+    tolerances = parse_sigmas(sigmas)
+    codecs: list[Any]
+    if format_name:
+        options.refuse_with("with --format", bins=bins, tokenizer=tokenizer)
+        chosen = formats.get(options.load_format(format_name), min_pixels=min_pixels, max_pixels=max_pixels)
+        dataset = options.load_dataset(
+            path, split, images, "polygons" if formats.writes_polygons(chosen, task) else task
         )
-        chosen = _datasets.task_for(spec, annotations, task)
-        with progress("Measuring"):
-            resizing = Resizing(min_pixels=min_pixels, max_pixels=max_pixels)
-            bench, trip = _datasets.measure(spec, annotations, chosen, resizing)
-            bench.max_objects = max_objects
-            findings = Findings(annotations, bench, [bench.report(trip)], format_name=spec.name)
+        codecs = [chosen]
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
-        tokenizers = options.load_tokenizers(annotations, task, bins, tokenizer, "64,224,1000")
-        with progress("Measuring round trips") as step:
-            bench = Bench.for_tokenizer(tokenizers[0], annotations, max_objects=max_objects, sigmas=tolerances)
-            if target_ap is None and html and bench.scored:
-                target_ap = _USUAL_TARGET
-            findings = survey(annotations, bench, tokenizers, max_tokens, target_ap, step)
-
+        dataset = options.load_dataset(path, split, images, task, tokenizer)
+        codecs = options.load_tokenizers(dataset, task, bins, tokenizer, _USUAL_BINS)
+        if html and target_ap is None and dataset.offsets[-1] and Task.for_tokenizer(codecs[0]).kind.similarity_name:
+            target_ap = _USUAL_TARGET_AP
     if html:
-        write_page(html, findings, "generated scenes" if path is None else path.absolute().name)
+        check_page(html, dataset, path, tokenizer, options.format_file(format_name), overwrite=overwrite)
+
+    trips = metrics.round_trips(
+        codecs,
+        dataset,
+        task=task,
+        max_tokens=max_tokens,
+        target_ap=target_ap,
+        max_objects=max_objects,
+        sigmas=tolerances,
+    )
+    if html:
+        trips.to_html(html, title="generated scenes" if path is None else path.absolute().name, overwrite=overwrite)
         note(f"Wrote {html}")
     if as_json:
-        print_json(findings.as_dict())
-        if findings.bench.remark:
-            note(findings.remarks()[-1])
-    else:
-        _print(findings)
-
-
-def _print(findings: Findings) -> None:
-    say(findings.headline)
-    print_table(*findings.table())
-    finest = findings.finest
-    if finest.worst:
-        say(f"The worst objects at {findings.title(finest)}")
-        rows = [[str(w["image_id"]), str(w["object"]), shown(w["iou"]), shown(w["error_px"])] for w in finest.worst[:5]]
-        print_table(["image id", "object", findings.bench.measure or "IoU", "error px"], rows)
-    for remark in findings.remarks():
+        print_json(trips.as_dict())
+        return
+    say(trips.headline())
+    print_table(*trips.table())
+    if trips.finest.worst:
+        say(f"The worst objects at {trips.title(trips.finest)}")
+        print_table(*trips.worst_table())
+    for remark in trips.remarks():
         say(remark)

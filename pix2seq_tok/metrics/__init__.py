@@ -1,8 +1,14 @@
-"""Scores of predictions against the truth. For AP, see `pix2seq_tok.coco`."""
+"""Scores of predictions against the truth, and what tokenizing costs."""
 
+from ._evaluation import Evaluation, evaluate
+from ._inputs import checked_predictions as checked_predictions
 from ._keypoints import keypoints
 from ._match import Match, match
+from ._polygons import Variant as Variant
 from ._polygons import polygons
 from ._reward import Reward
+from ._round_trip import RoundTrip as RoundTrip
+from ._round_trip import round_trip as round_trip
+from ._survey import RoundTrips, round_trips
 
-__all__ = ["Match", "Reward", "keypoints", "match", "polygons"]
+__all__ = ["Evaluation", "Match", "Reward", "RoundTrips", "evaluate", "keypoints", "match", "polygons", "round_trips"]

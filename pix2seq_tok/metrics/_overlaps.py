@@ -1,156 +1,141 @@
-"""How well true and found objects agree, from 0 to 1: by a column's own IoU, and without area by distance."""
+"""The one table of overlaps: how well each prediction of an image agrees with the true objects near it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import shapely
 
 from .._base.checks import Bools, Floats, Ints
-from ..columns import Boxes, Column, Geometry, Keypoints, Points, Polygons
-from ..columns._objects import Objects
-from ._pairing import FEW_PAIRS, Candidates, classes, grown, touching
-from ._sigmas import tolerances
+from .._base.names import numbered
+from ..columns import Boxes, Geometry, Keypoints, Objects, Points, Polygons
+from ._neighbours import FOR_LINES, USUAL, neighbours
+from ._pairing import Overlaps
+from ._tolerance import joint_sigmas, tolerance_of
 
-_THIN = 1e-12  # added to every side, so that a box without area still matches itself
-# As shares of the image's diagonal:
-_POINT_REACH = 0.05  # how far apart two points are when they no longer agree at all
-_LINE_REACH = 0.01  # how much a line is widened on each side, about as in CULane
+_AT_THE_DISTANCE = 0.5  # the similarity of two points that are exactly `distance` apart
 
 
-class Leeway(NamedTuple):
-    """What a distance is measured against. The arrays have one entry a true object."""
+def find_overlaps(
+    truth: Objects,
+    predicted: Objects,
+    task: str,
+    min_overlap: float,
+    *,
+    distance: float | None = None,
+    sigmas: Any = None,
+) -> Overlaps:
+    """The pairs, of any classes, whose `Geometry.similarity` in the column `task` is `min_overlap` or more."""
+    if not len(truth) or not len(predicted):
+        return Overlaps.join([])
+    true_column = column_for(truth, task)
+    predicted_column = column_for(predicted, task)
+    if isinstance(predicted_column, Points) and true_column is None and truth.geometry():
+        return _points_in_shapes(truth, predicted_column)
+    if true_column is None or predicted_column is None or type(true_column) is not type(predicted_column):
+        raise ValueError(
+            f"The truth has {geometry_names(truth)} and the predictions have {geometry_names(predicted)}, "
+            f"so their {task} cannot be compared."
+        )
 
-    areas: Floats
-    diagonals: Floats  # of its image
-    sigmas: Any = None
-    distance: float | None = None
+    if isinstance(true_column, Keypoints):
+        sigmas = joint_sigmas(joint_count(true_column, predicted_column), sigmas)
+    if isinstance(true_column, Points) and distance is not None:
+        min_overlap = _AT_THE_DISTANCE
+    tolerance = tolerance_of(truth, sigmas, distance)
+    margins = true_column.search_margins(tolerance, min_overlap)
+    are_lines = true_column.similarity_name == "IoU" and margins.all() and not true_column.areas().any()
+    budget = FOR_LINES if are_lines else USUAL
 
-    def take(self, chosen: Ints) -> "Leeway":
-        return self._replace(areas=self.areas[chosen], diagonals=self.diagonals[chosen])
-
-
-def measure_name(kind: type[Column]) -> str | None:
-    """None for points, whose closeness is not an overlap."""
-    return "OKS" if issubclass(kind, Keypoints) else None if issubclass(kind, Points) else "IoU"
-
-
-def object_areas(objects: Objects) -> Floats:
-    """That of each object's most detailed geometry that has one, or else of its extent."""
-    boxes = objects.extents()
-    areas = np.zeros(len(objects)) if boxes is None else Boxes.wrap(boxes).areas()
-    for column in reversed(objects.geometry().values()):
-        own = column.areas()
-        areas = np.where(own > 0, own, areas)
-    if objects.visibility is not None:  # OKS divides by the area, which a lone joint or joints in a row do not have
-        areas = np.where((areas > 0) | ~objects.visibility.any(axis=1), areas, pose_sizes(objects) ** 2)
-    return areas
-
-
-def pose_sizes(objects: Objects) -> Floats:
-    """The longer side of each box. A lone joint has none, and goes by a quarter of the image's diagonal."""
-    boxes = objects.column("keypoints").extents() if objects.boxes is None else objects.boxes
-    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-    return np.asarray(np.where(sides > 0, sides, np.hypot(objects.width, objects.height) / 4))
-
-
-def closeness(offsets: Floats, sigmas: Floats, areas: Any) -> Floats:
-    """Each joint's term of OKS, from (N, K, 2) offsets."""
-    return np.asarray(np.exp(-(offsets**2).sum(axis=-1) / (8 * sigmas**2 * (areas + np.spacing(1)))))
+    parts = []
+    predicted_boxes = search_boxes(predicted_column, len(truth))
+    for true, prediction in neighbours(true_column.extents(), predicted_boxes, margins, budget):
+        values = true_column.take(true).similarity(predicted_column.take(prediction), tolerance.take(true))
+        parts.append(Overlaps(true, prediction, values).reaching(min_overlap))
+    return Overlaps.join(parts)
 
 
-def overlaps(ours: Geometry, theirs: Any, leeway: Leeway) -> Floats:
-    """Of each entry with the other column's at the same place."""
-    if isinstance(ours, Keypoints):
-        if (count := ours.values.shape[1]) != theirs.values.shape[1]:
-            raise ValueError(f"The truth has {count} joints, and the predictions {theirs.values.shape[1]}.")
-        terms = closeness(ours.values - theirs.values, tolerances(count, leeway.sigmas), leeway.areas[:, None])
-        labelled = ours.second > 0
-        return np.asarray((terms * (labelled & (theirs.second > 0))).sum(axis=1) / labelled.sum(axis=1).clip(1))
-    if isinstance(ours, Points):
-        return np.asarray(1 - np.hypot(*(ours.values - theirs.values).T) / _reach(ours, leeway))
-    result = ours.overlaps(theirs)
-    apart = np.flatnonzero(result == 0)
-    if len(thin := apart[_thin(ours.take(apart))]):
-        a, b = (shapely.buffer(side.take(thin).shapes(), _reach(ours, leeway)[thin]) for side in (ours, theirs))
-        shared = shapely.area(shapely.intersection(a, b))
-        result[thin] = shared / np.maximum(shapely.area(a) + shapely.area(b) - shared, _THIN)
-    return result
+def search_boxes(predicted: Geometry, true_count: int) -> Floats:
+    """The extents of predictions. OKS passes over their visibility, so a pose's extent takes in its missing joints."""
+    if not isinstance(predicted, Keypoints):
+        return predicted.extents()
+    counted = np.ones_like(predicted.second)
+    if true_count * len(predicted) > USUAL.pairs:
+        # Missing joints are written at (0, 0), and would make every pose reach across a crowded image.
+        counted = predicted.second | predicted.values.any(axis=2)
+    return Keypoints.wrap(predicted.values, counted).extents()
 
 
-def _thin(column: Geometry) -> Bools:
-    """Which entries cover nothing."""
-    return np.asarray(shapely.area(column.shapes()) == 0)
+def joint_count(true_column: Geometry, predicted_column: Geometry) -> int:
+    count: int = true_column.values.shape[1]
+    if count != predicted_column.values.shape[1]:
+        raise ValueError(f"The truth has {count} joints, and the predictions have {predicted_column.values.shape[1]}.")
+    return count
 
 
-def _reach(ours: Geometry, leeway: Leeway) -> Floats:
-    share, factor = (_POINT_REACH, 2) if isinstance(ours, Points) else (_LINE_REACH, 1)
-    return share * leeway.diagonals if leeway.distance is None else np.full(len(ours), factor * leeway.distance)
+def same_class(truth: Objects, predicted: Objects, overlaps: Overlaps | tuple[Ints, Ints]) -> Bools:
+    """Which rows join objects of one class: by labels, or else by texts. An object with neither is of any class."""
+    true, prediction = overlaps[:2]
+    if truth.labels is not None and predicted.labels is not None:
+        return np.asarray(truth.labels[true] == predicted.labels[prediction])
+    if truth.texts is not None and predicted.texts is not None:
+        true_numbers, predicted_numbers = (np.array(side, np.int64) for side in numbered(truth.texts, predicted.texts))
+        equal = true_numbers[true] == predicted_numbers[prediction]
+        return np.asarray(equal | _blank(truth.texts)[true] | _blank(predicted.texts)[prediction])
+    if names_classes(truth) and names_classes(predicted):
+        raise ValueError(
+            "One side has labels and the other texts, so their classes cannot be compared. Give both the same: "
+            "formats.from_text(..., class_names=) fills labels, and replace(labels=None, texts=None) ignores classes."
+        )
+    return np.ones(len(true), bool)
 
 
-def _margins(ours: Geometry, leeway: Leeway, least: float) -> Floats:
-    """How far outside each entry's extent another can lie and still agree by `least`."""
-    if isinstance(ours, Keypoints):
-        widest = tolerances(ours.values.shape[1], leeway.sigmas).max(initial=0)
-        return np.asarray(widest * np.sqrt(-8 * np.log(least) * leeway.areas))
-    return np.where(_thin(ours), 2 * _reach(ours, leeway), 0.0)
+def names_classes(objects: Objects) -> bool:
+    """Whether any of the objects has a label or a text."""
+    return len(objects) > 0 and (objects.labels is not None or not _blank(objects.texts or []).all())
 
 
-def candidates(
-    truth: Objects, found: Objects, task: str, least: float, distance: float | None = None, sigmas: Any = None
-) -> Candidates:
-    """The pairs of one class that agree by `least` or more, in the geometry that `task` names."""
-    kinds = classes(truth, found)
-    if task == "boxes" and (a := truth.extents()) is not None and (b := found.extents()) is not None:
-        return of_boxes(a, b, kinds, least)
-    ours, theirs = _column(truth, task), _column(found, task)
-    if isinstance(theirs, Points) and ours is None and truth.geometry():
-        return _lying_in(truth, theirs, kinds)
-    if type(ours) is not type(theirs) or not isinstance(ours, Geometry):
-        raise ValueError(f"The truth has {_held(truth)} and the predictions {_held(found)}: {task} cannot be compared.")
-    leeway = Leeway(object_areas(truth), np.full(len(truth), np.hypot(truth.width, truth.height)), sigmas, distance)
-    if isinstance(ours, Points) and distance is not None:
-        least = 0.5
-    true, other = touching(grown(ours.extents(), _margins(ours, leeway, least)), theirs.extents(), kinds)
-    return Candidates(true, other, overlaps(ours.take(true), theirs.take(other), leeway.take(true))).reaching(least)
+def _blank(texts: list[str]) -> Bools:
+    return np.array([not text.strip() for text in texts], bool)
 
 
-def _column(objects: Objects, task: str) -> Any:
-    """Polygons can be made from other geometry. None where there is no such column."""
-    if task in objects._schema:
-        return objects.column(task)
-    return Polygons.from_shapes(_shapes(objects)) if task == "polygons" and objects.geometry() else None
+def column_for(objects: Objects, task: str) -> Geometry | None:
+    """The column of this name. Boxes and polygons can be made from any other geometry."""
+    geometry = objects.geometry()
+    if task in geometry or not geometry:
+        return geometry.get(task)
+    if task == "boxes":
+        return Boxes.wrap(objects.extents())
+    if task == "polygons":
+        return Polygons.from_shapes(_solid_shapes(objects))
+    return None
 
 
-def _held(objects: Objects) -> str:
+def geometry_names(objects: Objects) -> str:
     return ", ".join(objects.geometry()) or "no geometry"
 
 
-def _shapes(objects: Objects) -> Any:
+def _solid_shapes(objects: Objects) -> Any:
     """Each object's most detailed shape that has an area, or else its extent."""
     shapes = Boxes.wrap(objects.extents()).shapes()
     for column in reversed(objects.geometry().values()):
-        own = column.shapes()
-        shapes = np.where(shapely.area(own) > 0, own, shapes)
+        own_shapes = column.shapes()
+        shapes = np.where(shapely.area(own_shapes) > 0, own_shapes, shapes)
     return shapes
 
 
-def _lying_in(truth: Objects, points: Points, kinds: tuple[Ints, Ints]) -> Candidates:
-    shapes = _shapes(truth)
-    true, found = touching(shapely.bounds(shapes), points.extents(), kinds)
-    inside = shapely.intersects_xy(shapes[true], *points.values[found].T)
-    return Candidates(true, found, inside.astype(float)).reaching(1)
+def _points_in_shapes(truth: Objects, points: Points) -> Overlaps:
+    """A click agrees fully with every shape that it lies in."""
+    shapes = _solid_shapes(truth)
+    parts = []
+    for true, predicted in neighbours(shapely.bounds(shapes), points.extents()):
+        inside: Floats = shapely.intersects_xy(shapes[true], *points.values[predicted].T).astype(float)
+        parts.append(Overlaps(true, predicted, inside).reaching(1))
+    return Overlaps.join(parts)
 
 
-def of_boxes(ours: Floats, theirs: Floats, kinds: tuple[Ints, Ints], least: float) -> Candidates:
-    """As `Boxes.overlaps` on the pairs, in the fewest calls of NumPy: they are all that a few boxes cost."""
-    if len(ours) * len(theirs) > FEW_PAIRS:
-        true, found = touching(ours, theirs, kinds)
-    else:
-        true, found = (kinds[0][:, None] == kinds[1]).nonzero()
-    a, b = ours.take(true, axis=0).T, theirs.take(found, axis=0).T
-    # The part that they share, ours and theirs, as three sets of corners.
-    corners = np.array([np.maximum(a, b), a, b])
-    np.minimum(a[2:], b[2:], out=corners[0, 2:])
-    sides = np.maximum(corners[:, 2:] - corners[:, :2] + _THIN, 0)
-    shared, first, second = sides[:, 0] * sides[:, 1]
-    return Candidates(true, found, shared / (first + second - shared)).reaching(least)
+def candidates(truth: Objects, predicted: Objects, task: str, min_overlap: float) -> Any:
+    """Until the reward has moved to `find_overlaps`."""
+    from ._pairing import Candidates
+
+    overlaps = find_overlaps(truth, predicted, task, min_overlap)
+    return Candidates(*overlaps.only(same_class(truth, predicted, overlaps)))

@@ -11,8 +11,8 @@ from ..columns._annotations import Id
 from ..columns._objects import Objects
 from ..columns._store import BUILT_IN, Schema, Store, second_name
 from ..readers._masks import decoded
-from ._overlaps import object_areas
 from ._run_lengths import with_holes
+from ._tolerance import object_areas
 
 Record = dict[str, Any]
 

@@ -1,32 +1,70 @@
 """What tokenizing costs, measured before any training."""
 
 import html
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import formats
 from .._base import ragged
-from .._base.checks import Floats, Ints
-from ..columns._annotations import Annotations, Id
-from ..columns._batch import image_list
-from ..columns._objects import Objects
-from ..tokenizer import _decode as decode
-from ..tokenizer._encode import encode_rows
-from ..tokenizer._tasks import fitted, task_of, writable
-from ..tokenizer._tokenizer import Tokenizer
-from ._coco_ap import Scoring
-from ._coco_truth import Truth
-from ._costs import compare, error_bound
-from ._figures import OUTLINE_FIGURES, named, shown
-from ._overlaps import measure_name
-from ._polygons import polygons
-from ._records import records
+from .._base.checks import Floats
+from ..columns import Annotations, Objects, image_list
+from ..tokenizer import Tokenizer, with_bins
+from ._costs import compare
+from ._evaluation import Evaluation
+from ._figures import shown, titled
+from ._match import having
+from ._polygons import OUTLINE_FIGURES, polygons
+from ._table import Scorer
+from ._tolerance import object_areas
+from ._trips import Trip, through_format, through_tokenizer
+
+Codec = Tokenizer | formats.Format  # what writes objects and reads them back
 
 MOST_BINS = 2**16  # where the search for enough bins gives up
-_WORST = 8
+_FIRST_BINS = 256  # where it starts
+_WORST = 8  # objects that a report lists
+_PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+
+
+def round_trip(
+    tok: Codec | str,
+    objects: Objects | Annotations | Sequence[Objects],
+    *,
+    task: str | None = None,
+    max_tokens: int | None = None,
+    target_ap: float | None = None,
+    max_objects: int | None = None,
+    sigmas: Any = None,
+) -> "RoundTrip":
+    """Encode and decode the ground truth, and report what was lost.
+
+    Args:
+        tok: A tokenizer, or a vision-language format or its name.
+        objects: One image's objects, a list of them, or a dataset.
+        task: The geometry to measure, where `tok` can write several.
+        max_tokens: Drop whole objects past this length, as in training.
+        target_ap: Also find `.fewest_bins`, the number of bins that it takes to reach this AP.
+        max_objects: As in `metrics.evaluate`.
+        sigmas: As in `metrics.evaluate`.
+
+    Returns:
+        The errors in pixels, the AP ceiling, the lengths of the sequences and the worst objects.
+
+    Raises:
+        ValueError: The objects lack what `tok` writes, or a format is given `max_tokens` or `target_ap`.
+
+    >>> from pix2seq_tok import Box
+    >>> report = round_trip(Tokenizer([Box()], bins=11), Objects(boxes=[[12, 10, 50, 50]], width=100, height=100))
+    >>> report.max_error_px, report.error_bound_px, report.mean_iou
+    (2.0, 5.0, 0.95)
+    """
+    codec = formats.get(tok)
+    evaluator = TripEvaluator(codec, objects, task=task, max_objects=max_objects, sigmas=sigmas)
+    fewest = None if target_ap is None else evaluator.fewest_bins(codec, target_ap, max_tokens)
+    return replace(evaluator.report(codec, max_tokens), fewest_bins=fewest)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +114,7 @@ class RoundTrip:
             "AP ceiling": shown(self.ap),
             "AP50 ceiling": shown(self.ap50),
             "AP ceiling, small": shown(self.ap_small),
-            **named(outlines),
+            **titled(outlines),
         }
 
     def _title(self) -> str:
@@ -90,113 +128,89 @@ class RoundTrip:
         return f"<table><caption>{html.escape(self._title())}</caption>{rows}</table>"
 
 
-class Trip(NamedTuple):
-    """Images after encoding and decoding."""
-
-    decoded: list[Objects]
-    origins: list[Ints]  # for each image, which of its objects each decoded one is
-    lengths: Ints
-    clipped: int
-    bins: int | None
-    bound: float | None
-
-
 class Details(NamedTuple):
-    """What pictures of a report are drawn from. The arrays have one entry a kept object."""
+    """What the pictures of a report are drawn from. The arrays have one entry a kept object."""
 
     trip: Trip
     before: list[Objects]
     sizes: Floats  # the square root of the area
     errors: Floats
     overlaps: Floats | None
-    worst: list[tuple[int, int]]  # image, and place in it
+    worst: list[tuple[int, int]]  # the index of an image, and of the object among its decoded ones
 
 
-class Bench:
-    """A dataset made ready once, to measure any number of round trips against."""
+class TripEvaluator:
+    """A dataset fitted to its task once, against which any number of round trips can be measured."""
 
     def __init__(
         self,
-        source: Annotations | list[Objects],
-        images: list[Objects],
-        kept: list[Any],
-        task: str,
+        codec: Codec,
+        objects: Objects | Annotations | Sequence[Objects],
         *,
+        task: str | None = None,
         max_objects: int | None = None,
         sigmas: Any = None,
     ) -> None:
-        """`images` are what is encoded, and `kept` masks say which objects of `source` they are."""
-        self.images, self.task = images, task
-        self.image_ids: Sequence[Id] = source.image_ids if isinstance(source, Annotations) else range(len(images))
-        self.rows = ragged.offsets([len(objects) for objects in images])
-        self.numbers = [np.flatnonzero(mask) for mask in kept]
-        kinds = (objects._schema[task] for objects in images if len(objects) and task in objects._schema)
-        self.measure = next(map(measure_name, kinds), None)
-        self.max_objects, self.remark = max_objects, ""
-        self.truth = Truth(source, task, sigmas) if self.measure else None
-        self.scored = self.truth is not None and not self.truth.pixelless
-        self.areas = self.truth.areas[np.concatenate(kept)] if self.truth else np.zeros(self.rows[-1])
+        if isinstance(objects, Objects):
+            objects = [objects]
+        if not isinstance(objects, Annotations):
+            objects = Annotations.from_objects(_with_shared_columns(image_list(objects)[0]))
+        self.dataset = objects
+        self.task = formats.task_for(codec, self.dataset, task)
+        self.max_objects = max_objects
 
-    @classmethod
-    def for_tokenizer(cls, tok: Tokenizer, source: Annotations | list[Objects], **scoring: Any) -> "Bench":
-        task, names = task_of(tok), source.class_names if isinstance(source, Annotations) else []
-        images = [fitted(tok, objects, names) for objects in source]
-        # Where the geometry is only implied, as a polygon's vertices imply points, the objects may be others.
-        kept = [writable(tok, own if task in own._schema else made) for own, made in zip(source, images, strict=True)]
-        return cls(source, images, kept, task, **scoring)
+        self.images = []
+        self.origins = []  # each prepared object's index in its image of the dataset
+        self.areas = []
+        for image, truth in zip(self.dataset, self.dataset.ground_truth, strict=True):
+            origins = self.task.origins(image)
+            self.images.append(self.task.prepare(image))
+            self.origins.append(origins)
+            self.areas.append(object_areas(truth)[origins])
+        self.count = sum(map(len, self.images))
+        has_ap = self.task.kind.similarity_name is not None and self.count > 0
+        self.scorer = Scorer(self.dataset, self.task.name, sigmas) if has_ap else None
 
-    def through(self, tok: Tokenizer, max_tokens: int | None) -> Trip:
-        """Encode and decode. Rows stay unpadded, so one long row costs only its own length."""
-        sequences = [one for objects in self.images for one in objects] if tok.single else self.images
-        ids, index, stats = encode_rows(tok._plan, sequences, None, {"max_tokens": max_tokens})
-        parsed = decode.find_records(tok._plan, ids, ragged.offsets(stats[0]), "raise", named=True)
-        if tok.single:
-            index = ragged.ranks(self.rows)[stats[1] > 0]
-            parsed = parsed._replace(rows=parsed.rows[self.rows])
-        sizes = np.array([(objects.width, objects.height) for objects in self.images], float).reshape(-1, 2)
-        decoded = decode.read_objects(tok._plan, parsed, sizes[:, 0], sizes[:, 1])
-        bound = error_bound(tok, self.task, self.images)
-        indices = [index[a:b] for a, b in zip(parsed.rows[:-1], parsed.rows[1:], strict=True)]
-        return Trip(decoded, indices, stats[0], int(stats[3].sum()), tok.bins, bound)
+    def trip(self, codec: Codec, max_tokens: int | None) -> Trip:
+        if isinstance(codec, Tokenizer):
+            return through_tokenizer(codec, self.images, self.task.name, max_tokens)
+        if max_tokens is not None:
+            raise ValueError("max_tokens counts a tokenizer's tokens. Leave it out for a format.")
+        return through_format(codec, self.images, self.task.name, self.dataset.class_names, self.dataset.image_ids)
 
-    def ap(self, trip: Trip) -> dict[str, float | None]:
-        if not self.truth or not self.scored:
-            return {}
-        results = [record for row, objects in enumerate(self._labelled(trip)) for record in records(objects, row)]
-        scoring = Scoring(self.truth, results, self.max_objects)
-        self.remark = scoring.remark() or ""
-        return scoring.ap()
+    def report(self, codec: Codec, max_tokens: int | None) -> RoundTrip:
+        trip = self.trip(codec, max_tokens)
+        name = self.task.name
+        before = [image[kept] for image, kept in zip(self.images, trip.origins, strict=True)]
+        areas = np.concatenate([np.zeros(0), *(own[kept] for own, kept in zip(self.areas, trip.origins, strict=True))])
+        slots = codec.slots if isinstance(codec, Tokenizer) else ()
+        has_angle = any(slot.column == name and slot.measure == "angle" for slot in slots)
+        costs = compare(before, trip.decoded, name, areas, self.scorer.sigmas if self.scorer else None, has_angle)
 
-    def _labelled(self, trip: Trip) -> list[Objects]:
-        """The decoded objects with their originals' classes, which not every layout writes."""
-        return [
-            decoded.replace(labels=None if objects.labels is None else objects.labels[index], texts=None)
-            for objects, decoded, index in zip(self.images, trip.decoded, trip.origins, strict=True)
-        ]
-
-    def report(self, trip: Trip) -> RoundTrip:
-        before = [objects[index] for objects, index in zip(self.images, trip.origins, strict=True)]
-        places = [(row, place) for row, index in enumerate(trip.origins) for place in range(len(index))]
-        areas = self.areas[[self.rows[row] + trip.origins[row][place] for row, place in places]]
-        costs = compare(before, trip.decoded, self.task, areas, self.truth and self.truth.sigmas)
-        ranking = np.lexsort([-costs.worst_errors, *([] if costs.overlaps is None else [costs.overlaps])])[:_WORST]
+        # The worst objects are those of the least overlap, and among equals of the largest error.
+        overlaps = np.zeros(len(areas)) if costs.overlaps is None else costs.overlaps
+        ranking = np.lexsort([-costs.worst_errors, overlaps])[:_WORST]
+        offsets = ragged.offsets([len(kept) for kept in trip.origins])
+        positions = list(
+            zip(ragged.owners(offsets)[ranking].tolist(), ragged.ranks(offsets)[ranking].tolist(), strict=True)
+        )
         worst = [
             {
-                "image_id": self.image_ids[row],
-                "object": int(self.numbers[row][trip.origins[row][place]]),
-                "iou": None if costs.overlaps is None else float(costs.overlaps[i]),
-                "error_px": float(costs.worst_errors[i]),
+                "image_id": self.dataset.image_ids[image],
+                "object": int(self.origins[image][trip.origins[image][position]]),
+                "iou": None if costs.overlaps is None else float(costs.overlaps[row]),
+                "error_px": float(costs.worst_errors[row]),
             }
-            for i in ranking
-            for row, place in [places[i]]
+            for row, (image, position) in zip(ranking, positions, strict=True)
         ]
-        lengths = np.percentile(trip.lengths if len(trip.lengths) else [0], [50, 95, 99, 100], method="higher")
-        ap = self.ap(trip)
-        outlines = polygons(self.images, self._labelled(trip)) if self.task == "polygons" and self.truth else {}
+
+        lengths = np.percentile(trip.lengths if len(trip.lengths) else [0], [*_PERCENTILES.values()], method="higher")
+        ap_figures = self.evaluation(trip).ap_figures if self.scorer else {}
+        outlines = polygons(self.images, self._predictions(trip)) if name == "polygons" else {}
         return RoundTrip(
-            task=self.task,
+            task=name,
             images=len(self.images),
-            objects=int(self.rows[-1]),
+            objects=self.count,
             bins=trip.bins,
             max_error_px=float(costs.errors.max(initial=0)),
             error_bound_px=trip.bound,
@@ -204,81 +218,65 @@ class Bench:
             mean_iou=None if costs.overlaps is None else float(costs.overlaps.mean()),
             collapsed=int(costs.collapsed.sum()),
             clipped=trip.clipped,
-            dropped=int(self.rows[-1]) - len(places),
-            lengths=dict(zip(("p50", "p95", "p99", "max"), map(int, lengths), strict=True)),
-            ap=ap.get("ap"),
-            ap50=ap.get("ap50"),
-            ap_small=ap.get("ap_small"),
+            dropped=self.count - len(areas),
+            lengths=dict(zip(_PERCENTILES, map(int, lengths), strict=True)),
+            ap=ap_figures.get("ap"),
+            ap50=ap_figures.get("ap50"),
+            ap_small=ap_figures.get("ap_small"),
             worst=worst,
             fewest_bins=None,
             **outlines,
-            _measure=self.measure or "IoU",
-            _details=Details(
-                trip, before, np.sqrt(areas), costs.worst_errors, costs.overlaps, [places[i] for i in ranking]
-            ),
+            _measure=self.task.kind.similarity_name or "IoU",
+            _details=Details(trip, before, np.sqrt(areas), costs.worst_errors, costs.overlaps, positions),
         )
 
+    def evaluation(self, trip: Trip) -> Evaluation:
+        assert self.scorer is not None
+        return Evaluation(self.scorer, self._predictions(trip), max_objects=self.max_objects)
+
     def fewest_bins(
-        self,
-        tok: Tokenizer,
-        target_ap: float,
-        max_tokens: int | None,
-        on_trial: Callable[[int, float], Any] | None = None,
+        self, tok: Codec, target_ap: float, max_tokens: int | None, on_trial: Callable[[int, float], Any] | None = None
     ) -> int | None:
         """A count that reaches the AP where one bin fewer does not, by bisection. None if no count does."""
+        if not isinstance(tok, Tokenizer):
+            raise ValueError("A format has a fixed number of bins. Leave target_ap out.")
         if not 0 < target_ap <= 1:
             raise ValueError(f"The wanted AP must be above 0 and at most 1, got {target_ap}.")
-        if not self.scored:
-            raise ValueError("There is no AP to reach: points have none, and polygons must be in pixels.")
+        if self.scorer is None:
+            raise ValueError("There is no AP to reach: points have none, and nor has a dataset without objects.")
 
         def reaches(bins: int) -> bool:
-            ap = self.ap(self.through(with_bins(tok, bins), max_tokens)).get("ap") or 0
+            ap = self.evaluation(self.trip(with_bins(tok, bins), max_tokens)).ap or 0.0
             if on_trial:
                 on_trial(bins, ap)
             return ap >= target_ap - 1e-9
 
-        low, high = 1, 256
-        while not reaches(high):
-            if high >= MOST_BINS:
+        too_few = 1
+        enough = _FIRST_BINS
+        while not reaches(enough):
+            if enough >= MOST_BINS:
                 return None
-            low, high = high, high * 4
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if reaches(middle) else (middle, high)
-        return high
+            too_few = enough
+            enough *= 4
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            if reaches(middle):
+                enough = middle
+            else:
+                too_few = middle
+        return enough
+
+    def _predictions(self, trip: Trip) -> list[Objects]:
+        """The decoded objects that have the task's geometry, with the classes that not every layout writes."""
+        predictions = []
+        for original, decoded, kept in zip(self.images, trip.decoded, trip.origins, strict=True):
+            labelled = decoded.replace(labels=None if original.labels is None else original.labels[kept], texts=None)
+            predictions.append(labelled[having(labelled, [self.task.name])])
+        return predictions
 
 
-def with_bins(tok: Tokenizer, bins: int) -> Tokenizer:
-    """The same layout and rule. Ids are the default ones, since an explicit range may have no room."""
-    return tok._replace(bins=bins, vocab=tok.vocab if bins == tok.bins else None)
-
-
-def round_trip(
-    tok: Tokenizer,
-    objects: Objects | Annotations | Sequence[Objects],
-    *,
-    max_tokens: int | None = None,
-    target_ap: float | None = None,
-    max_objects: int | None = None,
-    sigmas: Any = None,
-) -> RoundTrip:
-    """Encode and decode one image, a list of them or a dataset, and report what was lost.
-
-    With `target_ap`, `.fewest_bins` is the number of bins that it takes to reach that AP. `max_objects` and
-    `sigmas` are those of `coco.evaluate`.
-
-    >>> from pix2seq_tok import Box
-    >>> report = round_trip(Tokenizer([Box()], bins=11), Objects(boxes=[[12, 10, 50, 50]], width=100, height=100))
-    >>> report.max_error_px, report.error_bound_px, report.mean_iou
-    (2.0, 5.0, 0.95)
-    """
-    source = (
-        objects
-        if isinstance(objects, Annotations)
-        else image_list([objects] if isinstance(objects, Objects) else objects)[0]
-    )
-    bench = Bench.for_tokenizer(tok, source, max_objects=max_objects, sigmas=sigmas)
-    report = bench.report(bench.through(tok, max_tokens))
-    if bench.remark:
-        warnings.warn(bench.remark.format(option="max_objects="), stacklevel=2)
-    return report if target_ap is None else replace(report, fewest_bins=bench.fewest_bins(tok, target_ap, max_tokens))
+def _with_shared_columns(images: list[Objects]) -> list[Objects]:
+    """The images of a list may differ in columns that are not written, and those of a dataset may not."""
+    filled = [image.column_types.keys() for image in images if len(image)]
+    shared = set(filled[0]).intersection(*filled) if filled else set()
+    return [image.replace(**dict.fromkeys(image.column_types.keys() - shared)) for image in images]

@@ -1,7 +1,10 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
+
+from tests.cli.support import make_coco
 
 
 def save(name, value):
@@ -27,11 +30,22 @@ def test_what_is_printed_beside_ap(run, dataset, task, shown, keys):
     assert {key: scores[key] for key in ["ap", *keys]} == pytest.approx({"ap": 1, **keys})
 
 
-def test_the_limit_is_told_and_can_be_raised(run, dataset):
-    assert "--max-objects" not in run("evaluate", dataset, dataset).out
-    assert "To score them all, pass --max-objects " in run("evaluate", dataset, dataset, "--max-objects", 1).out
+def test_classes_and_the_threshold_are_printed(run):
+    path = make_coco("set/truth.json", {"a.png": [("cat", 0, 0, 9, 9), ("owl", 20, 0, 9, 9)]}, size=(40, 20))
+    cat = {"image_id": 11, "category_id": 5, "bbox": [0, 0, 9, 9], "score": 0.71239}
+    arguments = "evaluate", path, save("results.json", [cat, cat | {"score": 0.1}])
+    printed = run(*arguments, "--html", "page.html").out
+    assert re.search(r"owl +1 +0.0000 +0.0000 +0.0000 +0.0000", printed) and "elk" not in printed
+    assert "score 0.7123 or more" in printed
+    assert "owl" in Path("page.html").read_text(encoding="utf-8")
+    assert json.loads(run(*arguments, "--min-score", 0, "--json").out)["per_class"]["cat"]["precision50"] == 0.5
+    assert "is an input" in run(*arguments, "--html", "results.json", fails=True).err
+
+
+def test_a_limit_below_the_truth_is_told(run, dataset):
+    assert "AP looks at" not in run("evaluate", dataset, dataset).out
     done = run("evaluate", dataset, dataset, "--max-objects", 1, "--json")
-    assert json.loads(done.out)["ap"] < 0.9 and "--max-objects" in done.err
+    assert json.loads(done.out)["ap"] < 0.9 and "AP looks at 1 " in done.err
 
 
 def test_sigmas(run, dataset):

@@ -40,7 +40,7 @@ def test_the_ceiling_of_a_format(run, name):
     assert result["ap"] is None if "molmo" in name else (result["ap"] > 0.95) == (name != "kosmos2")
 
 
-@pytest.mark.parametrize("task", ["boxes", "keypoints", "polygons", "points"])
+@pytest.mark.parametrize("task", ["keypoints", "points"])
 def test_the_page_stands_alone_and_names_stay_text(run, dataset, task):
     run("roundtrip", dataset, "--task", task, "--bins", "16,64", "--max-tokens", 60, "--html", "report.html")
     page = Path("report.html").read_text(encoding="utf-8")

@@ -77,10 +77,15 @@ def flawed(objects, rng):
 )
 def test_every_ap_is_that_of_pycocotools(shared, file, task, kind):
     truth, rng = readers.read(shared / "data" / file), np.random.default_rng(0)
-    results = through_a_file([flawed(objects, rng) for objects in truth], truth)
+    predictions = [flawed(objects, rng) for objects in truth]
+    results = through_a_file(predictions, truth)
     scores = coco.evaluate(truth, results, task=task)
     assert 0.1 < scores["ap"] < 0.9
-    assert [scores[key] for key in AP] == pytest.approx(pycocotools_ap(shared / "data" / file, results, kind))
+    assert [scores[key] for key in AP] == pytest.approx(
+        pycocotools_ap(shared / "data" / file, results, kind), abs=1e-12
+    )
+    direct = metrics.evaluate(truth, predictions, task=task).as_dict()
+    assert {key: direct[key] for key in scores} == pytest.approx(scores)
 
 
 def test_crowded_images_score_as_in_pycocotools(tmp_path):
@@ -90,8 +95,7 @@ def test_crowded_images_score_as_in_pycocotools(tmp_path):
     truth = written(tmp_path, *listed)
     moved = np.array(boxes)[rng.integers(0, 70, 110)] + rng.integers(-3, 4, (110, 4))
     results = [result(bbox=box, score=int(rng.integers(4))) for box in moved.tolist()]
-    with pytest.warns(UserWarning, match="max_objects=110"):
-        scores = coco.evaluate(truth, results)
+    scores = coco.evaluate(truth, results)
     assert [scores[key] for key in AP] == pytest.approx(pycocotools_ap(tmp_path / "truth.json", results, "bbox"))
 
 
@@ -99,7 +103,7 @@ def test_crowded_images_score_as_in_pycocotools(tmp_path):
 def test_a_split_held_in_memory_scores_as_its_images_match(task):
     truth, rng = scenes.generate(12).split(0.5)[1], np.random.default_rng(1)
     founds = [flawed(objects, rng) for objects in truth]
-    scores = coco.evaluate(truth, coco.results(founds, truth), task=task)
+    scores = coco.evaluate(truth, coco.results(founds, truth), task=task, min_score=0)
     pairs = sum(len(metrics.match(*both, task=task).pairs) for both in zip(truth, founds, strict=True))
     assert scores["recall50"] == pytest.approx(pairs / sum(map(len, truth)))
     assert 0 < scores["f1"] < scores["f1_50"] < 1
@@ -107,13 +111,13 @@ def test_a_split_held_in_memory_scores_as_its_images_match(task):
         assert scores["polis"] == pytest.approx(metrics.polygons(truth, founds)["polis"])
 
 
-def test_f1_counts_every_false_alarm_unless_its_score_is_too_low():
+def test_f1_counts_the_false_alarms_above_the_threshold():
     truth = dataset(Objects(boxes=[[0, 0, 50, 50]], labels=[0], **SIZE), Objects(**SIZE), class_names=["a", "b"])
     found = Objects(boxes=[[0, 0, 50, 36]] * 2, labels=[0, 1], scores=[0.9, 0.2], **SIZE)
     results = coco.results([found, found[1]], truth)
-    scores = coco.evaluate(truth, results)
+    scores = coco.evaluate(truth, results, min_score=0)
     assert [scores[key] for key in ("ap50", "precision50", "f1_50", "f1")] == pytest.approx([1, 1 / 3, 0.5, 0.25])
-    assert coco.evaluate(truth, results, min_score=0.5)["f1_50"] == 1
+    assert [coco.evaluate(truth, results)[key] for key in ("f1_50", "score_threshold")] == [1, 0.9]
 
 
 def test_truth_of_run_lengths_alone(tmp_path):
@@ -133,8 +137,8 @@ def test_what_lies_on_a_crowd_or_on_an_object_without_a_mask_is_not_counted(tmp_
 
 
 def test_a_difficult_object_is_neither_missed_nor_a_crowd():
-    truth = dataset(Objects(boxes=[[0, 0, 20, 20], [40, 0, 100, 60]], **SIZE))
-    truth._difficult = np.array([False, True])
+    both = Objects(boxes=[[0, 0, 20, 20], [40, 0, 100, 60]], **SIZE)
+    truth = dataset(both).with_objects([both.replace(difficult=columns.Difficult([False, True]))])
 
     def scores(*chosen):
         found = Objects(boxes=np.array([[0, 0, 20, 20], [40, 0, 100, 60], [50, 9, 60, 19]])[list(chosen)], **SIZE)
@@ -161,14 +165,19 @@ def test_whose_tolerances_joints_get():
         ap(None, sigmas=[1, 2])
 
 
-def test_the_limit_is_told_and_can_be_raised():
-    corners = np.indices((12, 10)).reshape(2, -1).T * 9
-    truth = dataset(Objects(boxes=np.hstack([corners, corners + 5]), **SIZE))
-    results = coco.results(truth, truth)
-    with pytest.warns(UserWarning, match="at most 100 objects.*max_objects=120"):
-        scores = coco.evaluate(truth, results)
-    assert (scores["ap"], scores["f1"]) == pytest.approx((84 / 101, 1))
-    assert coco.evaluate(truth, results, max_objects=120)["ap"] == pytest.approx(1)
+def test_a_hit_that_also_lies_in_a_crowd_is_counted(tmp_path):
+    truth = written(tmp_path, {"bbox": [5, 5, 20, 20]}, {"bbox": [0, 0, 60, 60], "iscrowd": 1})
+    results = [result(bbox=box) for box in ([5, 5, 20, 20], [30, 30, 9, 9], [90, 60, 9, 9])]
+    assert [coco.evaluate(truth, results)[key] for key in ("precision50", "recall50")] == [0.5, 1]
+
+
+def test_oks_passes_over_the_flags_of_predicted_joints_and_pck_does_not():
+    joints = np.linspace((5, 5), (75, 75), 17)
+    pose = Objects(boxes=[[0, 0, 80, 80]], keypoints=[joints], **SIZE)
+    doubtful = pose.replace(visibility=[[0] * 10 + [2] * 7])
+    scores = coco.evaluate(dataset(pose), through_a_file([doubtful], dataset(pose)))
+    assert (scores["ap"], scores["f1_50"], metrics.match(pose, doubtful).f1) == (1, 1, 1)
+    assert scores["pck"] == pytest.approx(7 / 17)
 
 
 def test_results_of_arrays_tensors_and_bytes_are_taken_and_left_as_they_are(tmp_path):
@@ -183,12 +192,11 @@ def test_results_of_arrays_tensors_and_bytes_are_taken_and_left_as_they_are(tmp_
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"segmentation": {"size": [120, 90], "counts": [10800]}}, "image 4: a mask has the size"),
+        ({"segmentation": {"size": [120, 90], "counts": [10800]}}, "image 4: its mask is 90x120"),
         ({"segmentation": {"size": [90, 120], "counts": [500, 40]}}, "do not add up"),
         ({"segmentation": {"size": [90, 120], "counts": coded(5, 5, 30, 20)["counts"][:9]}}, "do not add up"),
         ({"segmentation": [[0, 0, 1e12, 0, 5, 5]]}, "a ring"),
         ({"bbox": [0, 0, 5, 5], "score": float("nan")}, "result 0 holds NaN"),
-        ({"keypoints": [1, 1, 2]}, "no keypoints. Choose the task polygons or boxes"),
     ],
 )
 def test_unsound_results(tmp_path, values, message):
@@ -202,7 +210,7 @@ def test_names_become_their_own_categories():
     truth = dataset(two.replace(labels=[0, 1]), class_names=["cup", "Tray"])
     assert [r["category_id"] for r in coco.results([two.replace(texts=["tray", "cup"])], truth)] == [1, 0]
     for one_class in dataset(two, class_names=["cup"]), dataset(two.replace(labels=[0, 0]), class_names=["cup"]):
-        with pytest.raises(ValueError, match="'fork' is not one of"):
+        with pytest.raises(ValueError, match="no class 'fork'"):
             coco.results([two.replace(texts=["cup", "fork"])], one_class)
 
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,17 @@ def test_a_prediction_far_off_counts_in_full():
     assert scores == {"mean_error_px": 250, "pck": 0.5, "matched": 1}
 
 
+def test_many_predictions_far_off_are_all_paired_in_little_memory():
+    places = np.indices((40, 25)).reshape(2, -1).T * 12.0
+    truth = poses(*places, labels=np.arange(1000) % 2)
+    tracemalloc.start()
+    scores = metrics.keypoints([truth], [truth.replace(keypoints=truth.keypoints / 500 + 1000)])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (scores["matched"], scores["pck"]) == (1, 0)
+    assert peak < 10e6  # all pairs at once take 48 MB an array
+
+
 def test_of_many_guesses_the_most_confident_counts():
     assert metrics.keypoints([poses((0, 0))], [poses((0, 0), (8, 0), scores=[0.2, 0.9])])["mean_error_px"] == 8
     assert metrics.keypoints([poses((0, 0))], [poses((1, 0), (300, 0), scores=[0.2, 0.9])])["mean_error_px"] == 1
@@ -44,7 +57,7 @@ def test_another_class_is_a_miss():
     ("founds", "message"),
     [
         ([], "Pass one each"),
-        (poses((0, 0)), r"\[found\]"),
+        (poses((0, 0)), r"\[objects\]"),
         ([Objects(keypoints=[[(1, 1)]], **SIZE)], "3 joints"),
         ([Objects(points=[(1, 1)], **SIZE)], "without keypoints"),
         ([poses((0, 0)).resized(width=9, height=9)], "image 0"),

@@ -62,6 +62,20 @@ def test_classes_go_by_labels_or_else_by_texts():
         metrics.match(boxes(box, labels=[1]), boxes(box, texts=["dog"]))
 
 
+def test_an_answer_without_a_name_is_of_any_class():
+    box, other = [0, 0, 9, 9], [50, 50, 70, 70]
+    assert metrics.match(boxes(box, texts=["the left one"]), boxes(box, texts=[""])).f1 == 1
+    assert metrics.match(boxes(box, labels=[3]), boxes(box, texts=[" "])).f1 == 1
+    assert metrics.match(boxes(box, other, texts=["a", "b"]), boxes(box, other, texts=["", "a"])).f1 == 0.5
+
+
+def test_every_object_has_one_outcome():
+    a, b, c, d = ([x, 0, x + 9, 9] for x in (0, 20, 40, 60))
+    result = metrics.match(boxes(a, b, c, labels=[0, 0, 0]), boxes(d, b, a, a, labels=[0, 1, 1, 0]))
+    assert (result.pairs.tolist(), result.wrong_class.tolist()) == ([[0, 3]], [[1, 1]])
+    assert (result.missed.tolist(), result.false_alarms.tolist()) == ([2], [0, 2])
+
+
 def test_nothing_on_either_side():
     nothing, one = Objects(**SIZE), boxes([0, 0, 9, 9])
     assert figures(metrics.match(nothing, boxes())) == (1, 1, 1)
@@ -103,7 +117,7 @@ def test_poses_go_by_oks():
     truth = boxes([0, 0, 50, 50], keypoints=[[(10, 10), (40, 40)]])
     found = truth.replace(keypoints=truth.keypoints + np.array([10, 0]))  # exp(-100 / (8 * 0.01 * 2500)) = 0.607
     assert [metrics.match(truth, found, sigmas=0.1, iou=iou).f1 for iou in (0.6, 0.61)] == [1, 0]
-    assert metrics.match(truth, truth.replace(visibility=[[2, 0]]), iou=0.6).f1 == 0
+    assert metrics.match(truth, truth.replace(keypoints=[[(10, 10), (0, 0)]], visibility=[[2, 0]]), iou=0.9).f1 == 0
 
 
 def test_rotated_boxes_and_lines():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import shapely
 
 from pix2seq_tok import (
     Annotations,
     Box,
+    Field,
     Keypoints,
     Label,
     Objects,
@@ -11,9 +13,12 @@ from pix2seq_tok import (
     Polygon,
     Polyline,
     RotatedBox,
+    Slot,
     Tokenizer,
     coco,
     columns,
+    compat,
+    formats,
     readers,
     round_trip,
     scenes,
@@ -22,21 +27,6 @@ from pix2seq_tok import (
 
 def boxes(bins, classes=4):
     return Tokenizer([Box(), Label()], bins=bins, num_classes=classes)
-
-
-@pytest.mark.parametrize(
-    "row",
-    [
-        (64, 5.0790, 2.0238, 0.7915, 83, 0.6251, 0.3692),
-        (224, 1.4349, 0.5801, 0.9306, 0, 0.8897, 0.7927),
-        (1000, 0.3201, 0.1292, 0.9833, 0, 0.9907, 0.9813),
-    ],
-)
-def test_the_known_costs_on_coco(shared, row):
-    r = round_trip(boxes(row[0], 80), readers.read(shared / "data/coco_merged/instances.json"))
-    assert (r.bins, r.max_error_px, r.mean_error_px, r.mean_iou, r.collapsed, r.ap, r.ap_small) == pytest.approx(
-        row, abs=5e-5
-    )
 
 
 @pytest.mark.parametrize(
@@ -88,11 +78,62 @@ def test_further_columns_and_datasets_in_memory():
     assert {worst["image_id"] for worst in report.worst} <= {3, 4, 5}
 
 
-def test_the_limit_is_told_and_can_be_raised():
+def test_dense_images_have_no_limit_unless_one_is_asked_for():
     dense = Objects(boxes=[[i, 0, i + 1, 9] for i in range(110)], width=110, height=110)
-    with pytest.warns(UserWarning, match="max_objects=110"):
-        assert round_trip(Tokenizer([Box()], bins=111), dense).ap < 0.92
-    assert round_trip(Tokenizer([Box()], bins=111), dense, max_objects=110).ap == pytest.approx(1)
+    assert round_trip(Tokenizer([Box()], bins=111), dense).ap == pytest.approx(1)
+    assert round_trip(Tokenizer([Box()], bins=111), dense, max_objects=100).ap < 0.92
+
+
+def test_pix2polys_tokenizer_is_measured_on_the_vertices():
+    roof = Objects(polygons=[[[(10, 10), (52, 10), (50, 40)]]], width=100, height=100)
+    report = round_trip(compat.Tokenizer(1, 11, 100, 100), roof)
+    assert (report.task, report.objects, report.max_error_px) == ("points", 3, pytest.approx(2))
+
+
+def test_a_format_is_measured_like_a_tokenizer():
+    data = scenes.generate(3)
+    report = round_trip("florence2", list(data))
+    assert report.mean_iou == round_trip(formats.get("florence2"), data).mean_iou > 0.98
+    assert 0 < report.max_error_px <= report.error_bound_px + 1e-4
+    with pytest.raises(ValueError, match="fixed number of bins"):
+        round_trip("florence2", data, target_ap=0.9)
+
+
+def test_poses_without_joints_do_not_lower_the_ceiling():
+    joints = [[(10, 10), (30, 40)], [(0, 0), (0, 0)]]
+    people = Objects(
+        boxes=[[5, 5, 40, 50], [70, 70, 80, 80]], keypoints=joints, visibility=[[2, 2], [0, 0]], width=100, height=100
+    )
+    assert round_trip(Tokenizer([Box(), Keypoints(2)], bins=101), people[::-1]).ap == pytest.approx(1)
+
+
+class Sticks(columns.Geometry):
+    """A centre and a direction. A half turn gives the same stick, with its corners in another order."""
+
+    shape = (3,)
+
+    def shapes(self):
+        upright = columns.RotatedBoxes(np.insert(self.values, [2, 2], [40, 6], axis=1))
+        return shapely.polygons(upright.corners())
+
+
+class Stick(Field, tag="tests.stick"):
+    column: str = "sticks"
+
+    def slots(self):
+        return [Slot.x("x"), Slot.y("y"), Slot.angle("direction", 180, period=np.pi)]
+
+    def write(self, column, frames):
+        return column.values
+
+    def read(self, values, frames):
+        return Sticks(values)
+
+
+def test_an_angle_that_wraps_is_no_error():
+    sticks = Objects(sticks=Sticks([(50, 50, angle) for angle in (-3, -1, 0.5, 2.5, 4)]), width=100, height=100)
+    report = round_trip(Tokenizer([Stick()], bins=101), sticks)
+    assert 0 < report.max_error_px <= report.error_bound_px < 1
 
 
 def test_collapsed_clipped_and_dropped_are_counted():

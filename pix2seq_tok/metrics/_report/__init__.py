@@ -1,5 +1,6 @@
-"""The round-trip report as one self-contained page."""
+"""Reports as pages that stand alone. Importing this needs the `plot` extra."""
 
-from ._page import write_page
+from ._evaluation import write_evaluation
+from ._round_trips import write_round_trips
 
-__all__ = ["write_page"]
+__all__ = ["write_evaluation", "write_round_trips"]

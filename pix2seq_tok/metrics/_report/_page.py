@@ -1,65 +1,52 @@
-"""Filling in the page."""
+"""What the two reports share: the template, the look of plots, and pictures inside the page."""
 
 import base64
 import io
-import math
-from importlib import resources
 from typing import Any
 
-import numpy as np
 from PIL import Image as Pillow
 
-from ..._base.checks import Ints
 from ..._base.extras import needs
-from ..._base.files import PathLike, replacing
-from .._findings import Findings
-from . import _crops, _plots
+from ..._base.files import PathLike, write_bytes
+from ..._base.images import Image
+from ..._base.outputs import HTML_MARK
 
 with needs("plot"):
     import jinja2
+    from matplotlib.figure import Figure as Figure
+
+RED = "#d1242f"
 
 
-def write_page(path: PathLike, findings: Findings, source: str) -> None:
-    uncut = findings.finest._details.trip.lengths
-    if findings.tok and findings.max_tokens:
-        uncut = findings.bench.through(findings.tok, None).lengths
-    plots = {
-        "AP ceiling against bins": _plots.ceiling(findings),
-        "Error by object size": _plots.error_by_size(findings),
-        "Sequence length": _plots.lengths(findings, uncut),
-    }
-    coarsest = min(findings.reports, key=lambda report: report.bins or 0)
-    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        source=source,
-        findings=findings,
-        advice=_advice(findings, uncut),
-        plots={title: _inline(figure.savefig) for title, figure in plots.items() if figure},
-        coarsest=findings.title(coarsest),
-        worst=[(_inline(Pillow.fromarray(crop).save), about) for crop, about in _crops.worst(findings, coarsest)],
+def write_page(path: PathLike, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    with replacing(path) as file:
-        file.write(page.encode(errors="replace"))
+    page = environment.get_template(template).render(mark=HTML_MARK, **values)
+    write_bytes(path, page.encode(errors="replace"))
 
 
-def _advice(findings: Findings, uncut: Ints) -> dict[str, str]:
-    """Settings, each with its reason."""
-    if not findings.tok or not len(uncut):
-        return {}
-    advice = {}
-    if findings.fewest_bins:
-        cut = f" when sequences are cut at {findings.max_tokens}" if findings.max_tokens else ""
-        advice[f"bins={findings.fewest_bins}"] = f"The fewest with an AP ceiling of {findings.target_ap:g}{cut}."
-    else:
-        longest = max(max(objects.width, objects.height) for objects in findings.bench.images)
-        advice[f"bins={math.ceil(longest) + 1}"] = "A bin for each pixel of the longest side of any image."
-    most, usual = int(uncut.max()), int(np.percentile(uncut, 99, method="higher"))
-    shorter = f" {usual} holds 99% of them." if usual < most else ""
-    advice[f"max_tokens={most}"] = f"No sequence is cut.{shorter}"
-    return advice
+def new_plot(x_title: str, y_title: str) -> tuple[Figure, Any]:
+    """A figure and its axes. A user's names go into the page beside it, where they stay text in any script."""
+    figure = Figure(figsize=(4.6, 3.2), dpi=180, layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel=x_title, ylabel=y_title)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+    return figure, axes
 
 
-def _inline(save: Any) -> str:
+def inline_plot(figure: Figure) -> str:
     buffer = io.BytesIO()
-    save(buffer, format="png")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    figure.savefig(buffer, format="png")
+    return _data_url("png", buffer)
+
+
+def inline_picture(image: Image) -> str:
+    buffer = io.BytesIO()
+    Pillow.fromarray(image).save(buffer, format="jpeg", quality=88, subsampling=0)  # full colour keeps thin lines
+    return _data_url("jpeg", buffer)
+
+
+def _data_url(kind: str, buffer: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
