@@ -20,7 +20,12 @@ _PARTS = {
 
 
 class Box(Field, frozen=True):
-    """Four tokens, from `Objects.boxes`. `order` is that of the tokens: boxes themselves are always corners."""
+    """Four tokens, from `Objects.boxes`.
+
+    Args:
+        order: What the tokens are: two corners, a corner and the size, or the centre and the size. The boxes in
+            `Objects` are always corners.
+    """
 
     column: ClassVar[str] = "boxes"
     order: Literal["xyxy", "yxyx", "xywh", "cxcywh"] = "xyxy"

@@ -43,11 +43,27 @@ class Field(
         raise NotImplementedError(f"{type(self).__name__} needs a method slots().")
 
     def write(self, column: Any, frames: Frames) -> Any:
-        """The values for a typed column, which holds the objects of all images and must not be changed."""
+        """The values of this field's slots.
+
+        Args:
+            column: The typed column of the objects of all images, which must not be changed.
+            frames: The images that those objects are in.
+
+        Returns:
+            An (objects, slots) array in pixels and radians, or a `Run` where the slots repeat or branch.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method write(column, frames).")
 
     def read(self, values: Any, frames: Frames) -> Column | None:
-        """The typed column for values that the grammar has accepted."""
+        """The reverse of `write`.
+
+        Args:
+            values: As `write` returns them, from tokens that the grammar has accepted.
+            frames: The images that the objects are in.
+
+        Returns:
+            The typed column, with one entry an object, or None for a field without a column.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method read(values, frames).")
 
     def kept(self, column: Any) -> Any:

@@ -20,7 +20,9 @@ class Frames:
     _rule: tuple[Quantizer, int]  # with the number of bins
 
     def __init__(self, rows: Ints, sizes: Floats, count: int) -> None:
-        self._rows, self._sizes, self._count = rows, sizes, count
+        self._rows = rows
+        self._sizes = sizes
+        self._count = count
 
     def __len__(self) -> int:
         """The number of objects."""
@@ -43,7 +45,7 @@ class Frames:
         return quantizer.quantize(np.nan_to_num(lengths), bins, size=np.sqrt((self.sizes**2).sum(axis=1)))
 
     def error(self, number: Any, message: str) -> ValueError:
-        """An error to raise, which names the image and the place in it of the object with this number."""
+        """An error to raise, which names the object with this number by its image and its index there."""
         row = int(np.searchsorted(self._rows, number, "right")) - 1
         return ValueError(f"{self._image(row)}object {number - self._rows[row]}: {message}")
 
@@ -63,7 +65,8 @@ class Source(Frames):
     """
 
     def __init__(self, images: Iterable[Objects], first: int | None = 0, user: str = "the layout") -> None:
-        self._first, self._user = first, user
+        self._first = first
+        self._user = user
         self.changed: dict[str, Column] = {}
         self.images: Batch | list[Objects]
         self._stores: list[Any]  # those that hold objects
@@ -71,11 +74,15 @@ class Source(Frames):
             self.images = self._stores = [images]
             self._rows, self._sizes = _one_frame(images._count, images.width, images.height)
         elif isinstance(images, Batch):
-            self.images, self._stores, self._rows, self._sizes = images, [images], images._rows, images._sizes
+            self.images = images
+            self._stores = [images]
+            self._rows = images._rows
+            self._sizes = images._sizes
         else:
             self.images, counts = image_list([images] if first is None else images)  # type: ignore[list-item]
             self._stores = self.images if all(counts) else [image for image in self.images if image._count]
-            self._rows, self._sizes = ragged.offsets(np.fromiter(counts, np.int64, len(counts))), sizes_of(self.images)
+            self._rows = ragged.offsets(np.fromiter(counts, np.int64, len(counts)))
+            self._sizes = sizes_of(self.images)
         self._count = self._rows.item(-1)
 
     def groups(self, columns: list[str], most: int) -> Iterator["Source"]:
@@ -85,7 +92,8 @@ class Source(Frames):
             cost = sum(value_count(image._columns.get(name, [])) for name in columns)
             if size and size + cost > most:
                 yield Source(self.images[start:i], start)
-                start, size = i, 0
+                start = i
+                size = 0
             size += cost
         yield Source(self.images[start:], start) if start else self
 

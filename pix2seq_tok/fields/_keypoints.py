@@ -14,7 +14,12 @@ from ._pairs import MAX_PAIRS, PairOrder, in_order, pair
 
 
 class Keypoints(Field, frozen=True):
-    """Two tokens a joint, from `Objects.keypoints`. A joint of visibility 0 is two MISSING tokens."""
+    """Two tokens a joint, from `Objects.keypoints`. A joint of visibility 0 is two MISSING tokens.
+
+    Args:
+        count: The number of joints.
+        order: Which of a joint's two coordinates is written first.
+    """
 
     column: ClassVar[str] = "keypoints"
     count: int
@@ -29,9 +34,11 @@ class Keypoints(Field, frozen=True):
         return [Either([joint, [slot.missing() for slot in joint]]) for joint in joints]
 
     def write(self, column: columns.Keypoints, frames: Frames) -> Run:
-        if (found := column.values.shape[1]) != self.count:
+        found = column.values.shape[1]
+        if found != self.count:
             raise frames.error(0, f"{found} joints, but the layout has {self.count}. Use Keypoints({found}).")
-        values, slots = in_order(column.values, self.order).ravel(), _slots(np.ascontiguousarray(column.second))
+        values = in_order(column.values, self.order).ravel()
+        slots = _slots(np.ascontiguousarray(column.second))
         return Run(values, slots.ravel(), np.arange(len(column) + 1) * 2 * found)
 
     def read(self, values: Run, frames: Frames) -> columns.Keypoints:
@@ -46,5 +53,6 @@ def _slots(visibility: Ints) -> Ints:
     for i in range(len(visibility)):
         for joint in range(visibility.shape[1]):
             first = 4 * joint + 2 * int(visibility[i, joint] == 0)
-            slots[i, joint, 0], slots[i, joint, 1] = first, first + 1
+            slots[i, joint, 0] = first
+            slots[i, joint, 1] = first + 1
     return slots

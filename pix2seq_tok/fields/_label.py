@@ -12,7 +12,12 @@ from ._frames import Frames
 
 
 class Label(Field, frozen=True):
-    """One class token, from `Objects.labels`. For another `column` of categories, give its number of `classes`."""
+    """One class token, from `Objects.labels` or from a further column of categories.
+
+    Args:
+        column: The column that is written.
+        classes: The number of categories of a further column. For labels, the tokenizer's `num_classes` counts.
+    """
 
     column: str = "labels"
     classes: int | None = None

@@ -11,7 +11,11 @@ from ._frames import Frames
 
 
 class Marker(Field, frozen=True):
-    """One token of its own that every record repeats, or that names a task in a prompt."""
+    """One token of its own that every record repeats, or that names a task in a prompt.
+
+    Args:
+        name: What tells this marker from others. Markers of one name share their id.
+    """
 
     column: ClassVar[None] = None
     name: str

@@ -24,8 +24,10 @@ def in_order(xy: Floats, order: str) -> Floats:
     """An array of pairs from x first to `order`, or back."""
     if order[0] == "x":
         return xy
-    flat, swapped = xy.ravel(), np.empty(xy.size)
-    swapped[0::2], swapped[1::2] = flat[1::2], flat[0::2]
+    flat = xy.ravel()
+    swapped = np.empty(xy.size)
+    swapped[0::2] = flat[1::2]
+    swapped[1::2] = flat[0::2]
     return swapped.reshape(xy.shape)
 
 
@@ -41,16 +43,22 @@ def ring_run(rings: Rings, order: str, pair_slots: Ints, tail_slots: Ints, tail_
 def _interleaved(
     xy: Floats, bounds: Ints, pair_slots: Ints, tail_slots: Ints, tail_lengths: Ints
 ) -> tuple[Floats, Ints, Ints]:
-    total, ends = len(xy) + tail_lengths.sum(), np.zeros(len(bounds), np.int64)
-    values, slots = np.empty(total), np.empty(total, np.int64)
+    total = len(xy) + tail_lengths.sum()
+    ends = np.zeros(len(bounds), np.int64)
+    values = np.empty(total)
+    slots = np.empty(total, np.int64)
     for ring in range(len(bounds) - 1):
-        own, first = xy[2 * bounds[ring] : 2 * bounds[ring + 1]], pair_slots[ring]
+        own = xy[2 * bounds[ring] : 2 * bounds[ring + 1]]
+        first = pair_slots[ring]
         ends[ring + 1] = ends[ring] + len(own) + tail_lengths[ring]
-        ring_values, ring_slots = values[ends[ring] : ends[ring + 1]], slots[ends[ring] : ends[ring + 1]]
+        ring_values = values[ends[ring] : ends[ring + 1]]
+        ring_slots = slots[ends[ring] : ends[ring + 1]]
         for at in range(len(own)):
-            ring_values[at], ring_slots[at] = own[at], first + (at & 1)
+            ring_values[at] = own[at]
+            ring_slots[at] = first + (at & 1)
         for at in range(tail_lengths[ring]):
-            ring_values[len(own) + at], ring_slots[len(own) + at] = 0, tail_slots[ring] + at
+            ring_values[len(own) + at] = 0
+            ring_slots[len(own) + at] = tail_slots[ring] + at
     return values, slots, ends
 
 
@@ -59,6 +67,7 @@ def run_rings(run: Run, order: str, is_pair: Bools) -> tuple[Rings, Ints]:
     begins = is_pair.copy()
     begins[1:] &= ~is_pair[:-1]
     begins[run.offsets[:-1]] = True
-    starts, vertices = np.flatnonzero(begins), in_order(run.values[is_pair].reshape(-1, 2), order)
+    starts = np.flatnonzero(begins)
+    vertices = in_order(run.values[is_pair].reshape(-1, 2), order)
     ring_bounds = np.append(np.flatnonzero(begins[is_pair]) // 2, len(vertices))
     return Rings(vertices, ring_bounds, np.searchsorted(starts, run.offsets)), run.slots[starts]

@@ -11,7 +11,11 @@ from ._pairs import PairOrder, in_order, pair
 
 
 class Point(Field, frozen=True):
-    """Two tokens, from `Objects.points`."""
+    """Two tokens, from `Objects.points`.
+
+    Args:
+        order: Which of the two coordinates is written first.
+    """
 
     column: ClassVar[str] = "points"
     order: PairOrder = "xy"

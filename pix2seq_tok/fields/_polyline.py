@@ -13,7 +13,11 @@ from ._pairs import PairOrder, pair, ring_run, run_rings
 
 
 class Polyline(Field, frozen=True):
-    """Two tokens for each of two or more vertices, from `Objects.polylines`, and then END."""
+    """Two tokens for each of two or more vertices, from `Objects.polylines`, and then END.
+
+    Args:
+        order: Which of a vertex's two coordinates is written first.
+    """
 
     column: ClassVar[str] = "polylines"
     order: PairOrder = "xy"
@@ -25,7 +29,8 @@ class Polyline(Field, frozen=True):
         return [Repeat(pair("line vertex", self.order, "polyline"), least=2), Slot.token("line end", "end", role="end")]
 
     def write(self, column: Polylines, frames: Frames) -> Run:
-        if not (present := column.present()).all():
+        present = column.present()
+        if not present.all():
             remedy = "Leave it out: objects[[len(line) > 0 for line in objects.polylines]]."
             raise frames.error(present.argmin(), f"it has no polyline. {remedy}")
         ones = np.ones(len(column), np.int64)

@@ -8,8 +8,7 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import Floats, Ints
 from ..columns import Column
-from ..grammar import COORD, Codebook, Grammar, Quantizer, Slot, slots_in
-from ..grammar import _values as kernels
+from ..grammar import COORD, Codebook, Grammar, Quantizer, Slot, kernels, slots_in
 from ._field import Field, Run, is_built_in
 from ._frames import Frames, Source
 
@@ -25,29 +24,35 @@ class _Part(NamedTuple):
 
 class Records:
     def __init__(self, fields: Sequence[Field], grammar: Grammar, book: Codebook, quantizer: Quantizer, bins: int):
-        self._width, self._kinds, self._rule = grammar.width, book.kinds, (quantizer, bins)
+        self._width = grammar.width
+        self._kinds = book.kinds
+        self._rule = (quantizer, bins)
         there, self._back = quantizer._arguments(bins)
         self._there = (int(book.first.get(COORD, 0)), bins - 1, *there)
         self.parts = []
         for field, entry in zip(fields, grammar.entries, strict=True):
-            slots = list(slots_in(pattern := field.slots()))
+            pattern = field.slots()
+            slots = list(slots_in(pattern))
             walk = None if slots == list(pattern) else (grammar.table.step, grammar.places, entry)
             self.parts.append(_Part(field, slots, kernels.rules_for(slots, book), walk))
 
     def write(self, source: Source) -> tuple[Ints, int, Ints]:
         """The flat tokens of a record an object: of the returned width each, or if that is 0, as the offsets say."""
         count = source._count
-        source._rule, source._outside = self._rule, np.zeros(count, bool)
+        source._rule = self._rule
+        source._outside = np.zeros(count, bool)
         if not count:
             return np.zeros(0, np.int64), self._width, np.zeros(1, np.int64)
         written = [_written(part, source) for part in self.parts]
         if self._width:
-            ids, bounds = np.empty(count * self._width, np.int64), _NO_BOUNDS
+            ids = np.empty(count * self._width, np.int64)
+            bounds = _NO_BOUNDS
             cursors = np.arange(0, len(ids), self._width)
         else:
             lengths = [ragged.lengths(v.offsets) if isinstance(v, Run) else v.shape[1] for v in written]
             bounds = ragged.offsets(sum(lengths, np.zeros(count, np.int64)))
-            ids, cursors = np.empty(bounds[-1], np.int64), bounds[:-1].copy()
+            ids = np.empty(bounds[-1], np.int64)
+            cursors = bounds[:-1].copy()
         for part, values in zip(self.parts, written):  # noqa: B905 - the keyword costs as much as a small image's bins
             shared = (part.rules, source._rows, source._sizes, ids, cursors, source._outside, self._there)
             at = kernels.write_runs(*values, *shared) if part.walk else kernels.write_columns(values, *shared)  # type: ignore[call-arg]
@@ -58,8 +63,10 @@ class Records:
 
     def read(self, ids: Ints, records: Ints, frames: Frames) -> dict[str, Column]:
         """The columns of records that the grammar has accepted, which start and stop in `ids` as `records` say."""
-        columns, cursors = {}, records[:, 0].copy()
-        frames._rule, frames._outside = self._rule, np.zeros(len(records), bool)
+        columns = {}
+        cursors = records[:, 0].copy()
+        frames._rule = self._rule
+        frames._outside = np.zeros(len(records), bool)
         for field, _, rules, walk in self.parts:
             shared = (cursors, ids, rules, frames._rows, frames._sizes, *self._back)
             if walk:
@@ -77,7 +84,8 @@ class Records:
 
     def value(self, field: int, slot: int, token: int, size: tuple[float, float]) -> float:
         """What one token stands for in an image of this size."""
-        one, rules = np.array([0, 1]), self.parts[field].rules[slot : slot + 1]
+        one = np.array([0, 1])
+        rules = self.parts[field].rules[slot : slot + 1]
         return kernels.read_columns(
             one[:1].copy(), np.array([token]), rules, one, np.array([size], float), *self._back
         ).item()
@@ -85,7 +93,8 @@ class Records:
 
 def _written(part: _Part, source: Source) -> Any:
     """A field's values, checked so far that the kernels stay within their arrays."""
-    field, count = part.field, source._count
+    field = part.field
+    count = source._count
     values = field.write(field.column and source.column(field.column), source)
     if not part.walk:
         values = np.ascontiguousarray(values, np.float64)
@@ -96,11 +105,11 @@ def _written(part: _Part, source: Source) -> Any:
         rising = run.offsets.shape == (count + 1,) and run.offsets[0] == 0 and ragged.lengths(run.offsets).min() >= 0
         if rising and run.values.shape == run.slots.shape == (run.offsets[-1],):
             # The walk doubles the time, and the tests have made it for the built-in fields.
-            if (
-                not is_built_in(field)
-                and (i := kernels.ungrammatical(run.slots, run.offsets, part.rules, *part.walk)) >= 0
-            ):
-                raise source.error(i, f"{type(field).__name__}.write gave slots that its slots() do not allow.")
+            if not is_built_in(field):
+                broken = kernels.ungrammatical(run.slots, run.offsets, part.rules, *part.walk)
+                if broken >= 0:
+                    name = type(field).__name__
+                    raise source.error(broken, f"{name}.write gave slots that its slots() do not allow.")
             return run
     wanted = f"a Run with {count + 1} offsets" if part.walk else f"an array of shape ({count}, {len(part.slots)})"
     raise ValueError(
@@ -112,10 +121,14 @@ def _written(part: _Part, source: Source) -> Any:
 def _fault(part: _Part, values: Any, at: int, source: Source) -> ValueError:
     number: Any
     if part.walk:
-        number, slot, value = np.searchsorted(values.offsets, at, "right") - 1, values.slots[at], values.values[at]
+        number = np.searchsorted(values.offsets, at, "right") - 1
+        slot = values.slots[at]
+        value = values.values[at]
     else:
-        number, slot, value = *divmod(at, len(part.slots)), values.flat[at]
-    name, count = part.slots[slot].name, int(part.rules[slot, kernels.COUNT])
+        number, slot = divmod(at, len(part.slots))
+        value = values.flat[at]
+    name = part.slots[slot].name
+    count = int(part.rules[slot, kernels.COUNT])
     if part.slots[slot].measure == "category":
         setting = "num_classes" if part.slots[slot].source == "classes" else "the field's classes"
         remedy = f"Number the classes from 0, or raise {setting}, which is {count}."

@@ -16,6 +16,9 @@ class RotatedBox(Field, frozen=True):
 
     Each rectangle has one spelling. The angle is the longer side's, from -90 up to 90 degrees in `angle_bins` ids
     of its own; where both sides get the same token, from -45 up to 45. Sides are shares of the image's diagonal.
+
+    Args:
+        angle_bins: The number of steps into which half a turn is divided.
     """
 
     column: ClassVar[str] = "rotated_boxes"
@@ -32,7 +35,8 @@ class RotatedBox(Field, frozen=True):
 
     def write(self, column: RotatedBoxes, frames: Frames) -> Floats:
         x, y, width, height, angle = column.values.T
-        long, short = np.maximum(width, height), np.minimum(width, height)
+        long = np.maximum(width, height)
+        short = np.minimum(width, height)
         # In bins, and rounded, so that the rounding of a quarter or a half turn cannot tip an angle into the next.
         bins = self.angle_bins
         turn = np.floor(np.round((angle / np.pi + (height > width) / 2) * bins, 6) + 0.5)

@@ -13,7 +13,11 @@ from ._frames import Frames
 
 
 class Text(Field, frozen=True):
-    """Text tokens and then END, from `Objects.texts`: open-vocabulary labels, OCR, captions."""
+    """Text tokens and then END, from `Objects.texts`: open-vocabulary labels, OCR, captions.
+
+    Args:
+        text_tokenizer: A `text.TextTokenizer`. Its ids follow the tokenizer's own, and it is saved with it.
+    """
 
     column: ClassVar[str] = "texts"
     text_tokenizer: TextCodec

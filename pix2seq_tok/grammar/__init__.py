@@ -3,7 +3,7 @@
 `__all__` is what a user needs to declare a field. The rest is for the other folders.
 """
 
-from . import _parse
+from . import _parse, _values
 from ._codebook import Codebook as Codebook
 from ._codebook import Place as Place
 from ._codebook import laid_out as laid_out
@@ -36,5 +36,6 @@ from ._walk import is_being_traced as is_being_traced
 from ._walk import states_after as states_after
 
 parse = _parse
+kernels = _values
 
 __all__ = ["Either", "Repeat", "Slot", "SlotTable"]

@@ -120,9 +120,11 @@ class Codebook:
 def laid_out(lengths: Mapping[Place, int]) -> dict[Place, int]:
     """The first id of each range, in the default order."""
     order = [*list(_ATTRIBUTES.values())[:-1], "markers", "text_start", "ranges"]
-    starts, at = {}, 0
+    starts = {}
+    at = 0
     for place in sorted(lengths, key=lambda place: order.index(place[0])):
-        starts[place], at = at, at + lengths[place]
+        starts[place] = at
+        at = at + lengths[place]
     _check_size(at)
     return starts
 

@@ -92,12 +92,14 @@ def _resume(kinds: Any, start: int, fault: int, state: int, stop: int, ended: bo
         guesses = (fault + 1, fault, -1, -1)
     else:
         guesses = (stray, -1, -1, -1)
-    best, furthest = -1, -1
+    best = -1
+    furthest = -1
     for guess in guesses:
         if guess > start and guess >= fault:
             reach = _reach(kinds, guess, stop, ended, table)
             if reach > furthest:
-                best, furthest = guess, reach
+                best = guess
+                furthest = reach
     if best != -1:
         return best
 
@@ -151,26 +153,32 @@ def parse(
     records = np.empty((len(ids) // table.left[START] + 1, 2), np.int64)
     rows = np.zeros(len(bounds), np.int64)
     faults = [(0, 0, 0, 0, 0) for _ in range(0)]
-    step, closed, has_corners = table.step, table.closed, table.far_corner.any()
+    step = table.step
+    closed = table.closed
+    has_corners = table.far_corner.any()
     count = 0
     for row in range(len(bounds) - 1):
         base = bounds[row]
-        tokens, line = ids[base : bounds[row + 1]], kinds[base : bounds[row + 1]]
+        tokens = ids[base : bounds[row + 1]]
+        line = kinds[base : bounds[row + 1]]
         at, stop, ended = body(line, pad_is_eos, prompted)
-        number, cut_off = 0, False
+        number = 0
+        cut_off = False
         while at < stop:
             if single and number:
                 faults.append((row, at, START, number, SURPLUS))
                 break
             # The common case of _match, spelt out: a call would cost more than a short record does.
-            reached, state = at, START
+            reached = at
+            state = START
             while reached < stop and not closed[state] and step[state, line[reached]] != NO_WAY:
                 state = step[state, line[reached]]
                 reached += 1
             if closed[state] or _match(line, at, stop, ended, table)[2]:
                 corner, state = _inverted(tokens, line, at, reached, table) if has_corners else (-1, state)
                 if corner == -1:
-                    records[count, 0], records[count, 1] = base + at, base + reached
+                    records[count, 0] = base + at
+                    records[count, 1] = base + reached
                     count += 1
                 else:
                     faults.append((row, corner, state, number, INVERTED))

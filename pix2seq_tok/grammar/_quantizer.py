@@ -47,23 +47,50 @@ class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         return _NAMED[name]
 
     def quantize(self, values: Any, bins: int, *, size: Any = 1.0) -> Ints:
-        """The bins of coordinates in [0, size]; those outside are clipped."""
+        """Coordinates to bins.
+
+        Args:
+            values: Coordinates from 0 to `size`, in any shape. Those outside are clipped.
+            bins: The number of bins.
+            size: The image's side, as a number or an array that broadcasts with `values`.
+
+        Returns:
+            The int64 bins, in the shape of `values`.
+
+        Raises:
+            ValueError: If a value is not finite, or `size` is not positive.
+        """
         bins = whole("bins", bins, 2, MAX_VOCAB)
-        array, sides = as_array(values).astype(np.float64), _sides(size)
+        array = as_array(values).astype(np.float64)
+        sides = _sides(size)
         if not np.isfinite(array).all():
             raise ValueError("The coordinates hold NaN or infinity. Mend or remove them.")
         inside = np.clip(array, 0, sides).astype(self.dtype)
         arithmetic = _ARITHMETIC.index(self.arithmetic)
-        places = scaled.plain(inside, sides.astype(self.dtype), self._steps(bins), arithmetic)
-        rounded = np.rint(places) if self.rounding == "nearest" else np.floor(places)
+        unrounded = scaled.plain(inside, sides.astype(self.dtype), self._steps(bins), arithmetic)
+        rounded = np.rint(unrounded) if self.rounding == "nearest" else np.floor(unrounded)
         result: Ints = np.minimum(rounded, bins - 1).astype(np.int64)
         return result
 
     def dequantize(self, indices: Any, bins: int, *, size: Any = 1.0) -> Floats:
-        """The coordinates that bins stand for."""
-        bins, array = whole("bins", bins, 2, MAX_VOCAB), as_array(indices)
-        if not (sound := (array >= 0) & (array < bins) & (array == np.floor(array))).all():
-            raise ValueError(f"Bins are whole numbers from 0 to {bins - 1}, got {array[~sound].flat[0]}.")
+        """Bins to coordinates.
+
+        Args:
+            indices: Bins from 0 to `bins - 1`, in any shape.
+            bins: The number of bins.
+            size: The image's side, as a number or an array that broadcasts with `indices`.
+
+        Returns:
+            The float64 coordinates that the bins stand for.
+
+        Raises:
+            ValueError: If an index is not a bin, or `size` is not positive.
+        """
+        bins = whole("bins", bins, 2, MAX_VOCAB)
+        array = as_array(indices)
+        valid = (array >= 0) & (array < bins) & (array == np.floor(array))
+        if not valid.all():
+            raise ValueError(f"Bins are whole numbers from 0 to {bins - 1}, got {array[~valid].flat[0]}.")
         return self._pixels(array, bins, _sides(size))
 
     def max_error(self, bins: int, *, size: float = 1.0) -> float:

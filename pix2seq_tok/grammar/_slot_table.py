@@ -52,7 +52,8 @@ class SlotTable(Sequence[Slot]):
 
     def __init__(self, layout: Grammar, prompt: Grammar | None, book: Codebook) -> None:
         none = Slot("none", "own")
-        slots, step = [none, *layout.slots[1:]], _lenient(layout)
+        slots = [none, *layout.slots[1:]]
+        step = _lenient(layout)
         self._start = START
         if prompt:
             self._start = len(slots)
@@ -134,16 +135,20 @@ class SlotTable(Sequence[Slot]):
 
 def _lenient(grammar: Grammar) -> Ints:
     """The grammar's steps, with a way on for every token."""
-    strict, slots = grammar.table.step, grammar.slots
+    strict = grammar.table.step
+    slots = grammar.slots
     strict = np.where(grammar.table.can_end[:, None] & (strict == NO_WAY), strict[START], strict)
     step = np.where(strict == NO_WAY, np.arange(len(strict))[:, None], strict)
     twins = {(slot.column, slot.name): state for state, slot in enumerate(slots) if slot.source == "bins"}
     for state, slot in enumerate(slots if COORD in grammar.used else ()):
         queue = deque([twins.get((slot.column, slot.name), state) if slot.source == "missing" else state])
         seen = set(queue)
-        while strict[nearest := queue.popleft(), COORD] == NO_WAY:
-            queue.extend(new := set(strict[nearest].tolist()) - seen - {NO_WAY})
-            seen |= new
+        nearest = queue.popleft()
+        while strict[nearest, COORD] == NO_WAY:  # a breadth-first search for the next coordinate
+            unseen = set(strict[nearest].tolist()) - seen - {NO_WAY}
+            queue.extend(unseen)
+            seen |= unseen
+            nearest = queue.popleft()
         step[state, COORD] = strict[nearest, COORD]
     for kind, like in ((MISSING, COORD), (NOISE, TEXT)):
         step[:, kind] = np.where(strict[:, kind] == NO_WAY, step[:, like], step[:, kind])

@@ -126,5 +126,5 @@ def described(pattern: Pattern) -> list[Any]:
             listed.append({"either": [described(branch) for branch in item.branches]})
         else:
             keys = ("name", "source", "measure", "axis", "key", "count", "period", "far")
-            listed.append({key: value for key in keys if (value := getattr(item, key)) != getattr(Slot, key, None)})
+            listed.append({key: getattr(item, key) for key in keys if getattr(item, key) != getattr(Slot, key, None)})
     return listed

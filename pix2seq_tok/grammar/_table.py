@@ -43,11 +43,14 @@ class Grammar:
     def __init__(self, fields: Sequence[tuple[str | None, Pattern]], names: Sequence[Name], noise: bool, single: bool):
         self.slots = [Slot("start of an object", "own")]
         self.kinds = NAMED + len(names)
-        self._names, self._noise = names, noise
+        self._names = names
+        self._noise = noise
         self._moves: dict[int, dict[int, int]] = {START: {}}
-        places, exits = [(-1, -1)], [[START]]
+        places = [(-1, -1)]
+        exits = [[START]]
         for number, (column, pattern) in enumerate(fields):
-            self._column, self._numbers = column, list[int]()
+            self._column = column
+            self._numbers = list[int]()
             exits.append(self._chain(pattern, exits[-1], count()))
             if exits[-2][0] in exits[-1]:
                 raise ValueError(
@@ -58,7 +61,8 @@ class Grammar:
         self.places = np.column_stack([places, np.isin(range(len(places)), np.concatenate(exits))])
         self.entries = [states[0] for states in exits[:-1]]  # for each field, a state that it can follow
 
-        step, last = self._matrix(), exits[-1]
+        step = self._matrix()
+        last = exits[-1]
         left = self._fewest_left(last)
         far_corner = np.array([slot.far for slot in self.slots])
         self.table = Table(step, np.isin(range(len(step)), last), (step == NO_WAY).all(axis=1), far_corner, left)
@@ -71,9 +75,9 @@ class Grammar:
         states, kinds = np.nonzero(step != NO_WAY)
         targets = step[states, kinds]
         # In a record of fixed width, a token's place and kind tell its state.
-        fixed = (left[targets] == left[states] - 1).all() and len({*zip(left[targets], kinds, strict=True)}) == len(
-            step
-        ) - 1
+        always_nearer = (left[targets] == left[states] - 1).all()
+        distinct_states = len(set(zip(left[targets], kinds, strict=True)))
+        fixed = always_nearer and distinct_states == len(step) - 1
         self.width = int(left[START]) if fixed else 0  # tokens a record; 0 where that varies
         self.used = frozenset(kinds.tolist())
 
@@ -115,7 +119,8 @@ class Grammar:
 
     def _link(self, after: list[int], kind: int, target: int) -> None:
         for state in after:
-            if (other := self._moves[state].setdefault(kind, target)) != target:
+            other = self._moves[state].setdefault(kind, target)
+            if other != target:
                 raise ValueError(
                     f"The layout is ambiguous: after {self.slots[max(state, START)].name}, a token could be "
                     f"{self.slots[other].name} or {self.slots[target].name}. Let the polygon "
@@ -129,7 +134,8 @@ class Grammar:
         return matrix
 
     def _fewest_left(self, last: list[int]) -> Ints:
-        left, before = [0 if state in last else NEVER for state in range(len(self.slots))], None
+        left = [0 if state in last else NEVER for state in range(len(self.slots))]
+        before = None
         while left != before:  # states are numbered along the record, so a pass or two from the back settles it
             before = left.copy()
             for state in reversed(range(len(left))):

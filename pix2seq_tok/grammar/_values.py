@@ -22,7 +22,7 @@ from ._table import NO_WAY, kind_of
 MODE, FIRST, COUNT, PERIOD, KIND, IS_SIZE, FAR = range(7)
 ALONG_X, ALONG_Y, DIAGONAL, ANGLE, NUMBER, CONSTANT = range(6)
 
-WRITTEN = -1  # what writing returns, unless it is the place of a value that cannot be written
+WRITTEN = -1  # what writing returns, unless it is the index of a value that cannot be written
 
 
 def rules_for(slots: Sequence[Slot], book: Codebook) -> Floats:
@@ -86,8 +86,10 @@ def write_columns(
     values: Floats, rules: Floats, rows: Ints, sizes: Floats, ids: Ints, cursors: Ints, outside: Bools, rule: Any
 ) -> int:
     """`values` are (objects, slots). Objects with a value beyond the image are marked in `outside`."""
-    count, width = len(values), len(rules)
-    whole_record, sides = values.size == len(ids), np.empty(values.shape)
+    count = len(values)
+    width = len(rules)
+    whole_record = values.size == len(ids)
+    sides = np.empty(values.shape)
     own = ids if whole_record else np.empty(values.size, np.int64)
     if rules[:, MODE].min() <= DIAGONAL:
         for j in range(width):
@@ -103,7 +105,9 @@ def write_columns(
                         return k * width + j
                     outside[k] = True
     for j in range(width):
-        mode, first, ids_count = int(rules[j, MODE]), int(rules[j, FIRST]), int(rules[j, COUNT])
+        mode = int(rules[j, MODE])
+        first = int(rules[j, FIRST])
+        ids_count = int(rules[j, COUNT])
         for i in range(count if rules[j, FAR] else 0):
             if values[i, j] < values[i, j - 2]:
                 return i * width + j
@@ -132,33 +136,35 @@ def write_runs(
     rule: Any,
 ) -> int:
     """As `write_columns`, for flat values whose slots follow the grammar."""
-    whole, of_slots, sides = rules.astype(np.int64), np.empty(len(rules)), np.empty(np.diff(offsets).max())
+    whole = rules.astype(np.int64)
+    of_slots = np.empty(len(rules))
+    sides = np.empty(np.diff(offsets).max())
     special = ((whole[:, MODE] > DIAGONAL) & (whole[:, MODE] != CONSTANT)) | (whole[:, FAR] != 0)
     constants = np.where(whole[:, MODE] == CONSTANT, whole[:, FIRST], -1)
     for row in range(len(sizes)):
         for j in range(len(rules)):
             of_slots[j] = _side(sizes, row, whole[j, MODE])
         for i in range(rows[row], rows[row + 1]):
-            own, places = values[offsets[i] : offsets[i + 1]], slots[offsets[i] : offsets[i + 1]]
+            own = values[offsets[i] : offsets[i + 1]]
+            places = slots[offsets[i] : offsets[i + 1]]
             out = ids[cursors[i] : cursors[i] + len(own)]
             for at in range(len(own)):
                 sides[at] = of_slots[np.uint64(places[at])]
             beyond = _bins(own, sides, out, rule)
             for at in range(len(own)):
                 k = np.uint64(places[at])
-                out[at] = (
-                    out[at] if constants[k] < 0 else constants[k]
-                )  # with no branch, as joints go missing at random
+                # With no branch, as joints go missing at random.
+                out[at] = out[at] if constants[k] < 0 else constants[k]
                 if not beyond and not special[k]:
                     continue
                 if whole[k, MODE] > DIAGONAL:
                     out[at] = whole[k, FIRST] + _number(own[at], whole[k, MODE], whole[k, COUNT], rules[k, PERIOD])
-                    sound = out[at] >= whole[k, FIRST]
+                    valid = out[at] >= whole[k, FIRST]
                 else:
                     inside = 0 <= own[at] <= sides[at]
                     outside[i] |= not inside
-                    sound = inside or not _hopeless(own[at], whole[k, IS_SIZE])
-                if not sound or (whole[k, FAR] != 0 and own[at] < own[at - 2]):
+                    valid = inside or not _hopeless(own[at], whole[k, IS_SIZE])
+                if not valid or (whole[k, FAR] != 0 and own[at] < own[at - 2]):
                     return int(offsets[i] + at)
             cursors[i] += len(own)
     return WRITTEN
@@ -186,7 +192,10 @@ def read_columns(
     """(objects, slots), from tokens that the grammar has accepted."""
     values = np.empty((len(cursors), len(rules)))
     for j in range(len(rules)):
-        mode, first, count, period = int(rules[j, MODE]), int(rules[j, FIRST]), int(rules[j, COUNT]), rules[j, PERIOD]
+        mode = int(rules[j, MODE])
+        first = int(rules[j, FIRST])
+        count = int(rules[j, COUNT])
+        period = rules[j, PERIOD]
         place = np.uint64(j)
         for row in range(len(sizes)):
             side = _side(sizes, row, mode)
@@ -213,20 +222,26 @@ def read_runs(
     entry: int,
 ) -> tuple[Floats, Ints, Ints]:
     """The flat values, their slots and the objects' offsets. Object i's record ends at `stops[i]`."""
-    room, field, whole = (stops - cursors).sum(), places[step[entry].max(), 0], rules.astype(np.int64)
-    values, slots, offsets = np.empty(room), np.empty(room, np.int64), np.zeros(len(cursors) + 1, np.int64)
+    room = (stops - cursors).sum()
+    field = places[step[entry].max(), 0]
+    whole = rules.astype(np.int64)
+    values = np.empty(room)
+    slots = np.empty(room, np.int64)
+    offsets = np.zeros(len(cursors) + 1, np.int64)
     count = 0
     for row in range(len(sizes)):
         sides = (sizes[row, 0], sizes[row, 1], _side(sizes, row, DIAGONAL))
         for i in range(rows[row], rows[row + 1]):
-            state, first = np.uint64(entry), count
+            state = np.uint64(entry)
+            first = count
             for at in range(cursors[i], stops[i]):
                 token = ids[np.uint64(at)]
                 state = np.uint64(step[state, np.uint64(kinds[np.uint64(token)])])
                 if places[state, 0] != field:
                     break
                 j = slots[np.uint64(count)] = places[state, 1]
-                mode, side = whole[j, MODE], sides[min(whole[j, MODE], DIAGONAL)]
+                mode = whole[j, MODE]
+                side = sides[min(whole[j, MODE], DIAGONAL)]
                 number = token - whole[j, FIRST]
                 values[np.uint64(count)] = _value(number, mode, side, whole[j, COUNT], rules[j, PERIOD], steps, offset)
                 count += 1

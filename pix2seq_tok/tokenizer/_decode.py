@@ -68,7 +68,8 @@ def _integers(ids: Any) -> Ints:
 def find_records(plan: Plan, ids: Ints, bounds: Ints, errors: Errors, *, named: bool) -> Parsed:
     """Walk the grammar over each row. With `named`, an error says which row."""
     one_of("errors", errors, ("raise", "skip"))
-    book, grammar = plan.book, plan.grammar
+    book = plan.book
+    grammar = plan.grammar
     kinds = parse.kinds_of(ids, book.kinds)
     records, rows, faults = parse.parse(
         ids,
@@ -102,7 +103,8 @@ def without_noise(plan: Plan, parsed: Parsed) -> Parsed:
 def read_objects(plan: Plan, parsed: Parsed, width: Any, height: Any, **more_columns: Column) -> list[Objects]:
     """One `Objects` a row."""
     sizes = np.empty((len(parsed.rows) - 1, 2))
-    widths, heights = image_sides("width", width, sizes[:, 0]), image_sides("height", height, sizes[:, 1])
+    widths = image_sides("width", width, sizes[:, 0])
+    heights = image_sides("height", height, sizes[:, 1])
     columns = plan.records.read(parsed.ids, parsed.records, Frames(parsed.rows, sizes, len(parsed.records)))
     images = split(*stored(columns | more_columns), parsed.rows.tolist(), widths, heights)
     for row, problem in parsed.problems:
@@ -111,7 +113,8 @@ def read_objects(plan: Plan, parsed: Parsed, width: Any, height: Any, **more_col
 
 
 def _problem(plan: Plan, ids: Ints, position: int, state: int, number: int, code: int) -> Problem:
-    book, grammar = plan.book, plan.grammar
+    book = plan.book
+    grammar = plan.grammar
     if code == parse.NO_EOS:
         return Problem(position, f"position {position}: the sequence ends without EOS, so it may be cut short")
     if code == parse.SURPLUS:

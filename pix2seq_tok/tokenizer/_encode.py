@@ -30,11 +30,13 @@ Rows = tuple[Ints, Ints, Ints]
 
 
 def encode_rows(plan: Plan, images: Iterable[Objects] | Source, seeds: Any, given: Mapping[str, Any]) -> Rows:
-    options, source = checked(given), images if isinstance(images, Source) else Source(images)
+    options = checked(given)
+    source = images if isinstance(images, Source) else Source(images)
     if seeds is not None:
         seeds = as_seeds(seeds, len(source._sizes))
-    elif choices := [name for name, value in given.items() if value == "random"]:
-        raise ValueError(f'{choices[0]}="random" needs a seed. Pass seed=, or for a batch seeds= with one a row.')
+    elif "random" in given.values():
+        name = next(name for name, value in given.items() if value == "random")
+        raise ValueError(f'{name}="random" needs a seed. Pass seed=, or for a batch seeds= with one a row.')
     else:
         seeds = np.zeros(len(source._sizes), np.uint64)
     if len(seeds) < 2 or options["max_objects"] is options["max_tokens"] is options["max_vertices"] is None:
@@ -106,9 +108,11 @@ def _reform(plan: Plan, source: Source, seeds: Seeds, winding: str, first_vertex
 
 def _sorted(plan: Plan, source: Source, order: str) -> Ints:
     """The objects, sorted within each image. Ties keep the given order."""
-    if (boxes := source.extents()) is None:
+    boxes = source.extents()
+    if boxes is None:
         raise ValueError(f'order="{order}" needs boxes, polygons, keypoints or points. Use "given" or "random".')
-    x, y = boxes[:, 0], boxes[:, 1]
+    x = boxes[:, 0]
+    y = boxes[:, 1]
     keys = [x, y] if order == "raster" else [x * x + y * y]
     if order == "area":
         outlines = sorted((c for c in _geometry(plan, source).values() if c.detail >= OUTLINE), key=lambda c: -c.detail)
@@ -138,7 +142,8 @@ def _arrange(
     stats = np.zeros((4, len(seeds)), np.int64)
     written = kept = 0
     for row in range(len(seeds)):
-        first, total = rows[row], rows[row + 1] - rows[row]
+        first = rows[row]
+        total = rows[row + 1] - rows[row]
         chosen = index[kept : kept + total]
         for i in range(total):
             chosen[i] = presorted[first + i] - first if order == _SORTED else i
@@ -154,7 +159,8 @@ def _arrange(
                 chosen[count] = i
                 count += not outside[first + i]
         if count > max_objects or (total * width if width else bounds[first + total] - bounds[first]) > budget:
-            costs, before = np.empty(count, np.int64), chosen.copy()
+            costs = np.empty(count, np.int64)
+            before = chosen.copy()
             for i in range(count):
                 costs[i] = width if width else bounds[first + chosen[i] + 1] - bounds[first + chosen[i]]
             count = 0
@@ -163,17 +169,22 @@ def _arrange(
                 count += 1
 
         ids[written] = bos
-        at, clipped = written + 1, 0
+        at = written + 1
+        clipped = 0
         for i in range(count):
             number = first + chosen[i]
             start, length = (number * width, width) if width else (bounds[number], bounds[number + 1] - bounds[number])
             for k in range(length):
                 ids[np.uint64(at + k)] = tokens[np.uint64(start + k)]  # unsigned: no check for a negative index
-            at, clipped = at + length, clipped + int(outside[np.uint64(number)])
+            at = at + length
+            clipped = clipped + int(outside[np.uint64(number)])
         ids[at] = eos
         stats[3, row] = clipped
-        stats[0, row], stats[1, row], stats[2, row] = at + 1 - written, count, total - count
-        written, kept = at + 1, kept + count
+        stats[0, row] = at + 1 - written
+        stats[1, row] = count
+        stats[2, row] = total - count
+        written = at + 1
+        kept = kept + count
     if kept < len(index):
         return ids[:written].copy(), index[:kept].copy(), stats  # let go of the room that was not used
     return ids, index, stats

@@ -16,7 +16,8 @@ from ._plan import Plan
 
 # For each kind of token: its colour in a terminal, and in a page.
 _COLOURS = {COORD: ("cyan", "#2f81f7"), CLASS: ("green", "#2da44e"), TEXT: ("magenta", "#a371f7")}
-_PLAIN, _FAULT = ("dim", "#8c959f"), ("bold red", "#e5484d")
+_PLAIN = ("dim", "#8c959f")
+_FAULT = ("bold red", "#e5484d")
 _MOST_SHOWN = 8  # of the ids after EOS or in a run of padding
 
 
@@ -88,7 +89,8 @@ def explain(plan: Plan, ids: Any, width: Any, height: Any, class_names: Sequence
     size = (1, 1) if width is None else (image_side("width", width), image_side("height", height))
     speller = _Speller(plan, size, class_names)
     parsed = decode.find_records(plan, *decode.one_row(ids), "skip", named=False)
-    tokens, vocab = parsed.ids.tolist(), plan.book.vocab
+    tokens = parsed.ids.tolist()
+    vocab = plan.book.vocab
     start, stop, ended = parse.body(
         parse.kinds_of(parsed.ids, plan.book.kinds), vocab.pad == vocab.eos, bool(plan.prompt)
     )
@@ -96,7 +98,8 @@ def explain(plan: Plan, ids: Any, width: Any, height: Any, class_names: Sequence
     complete = set(parsed.records[:, 0].tolist())
     faults = {problem.position for _, problem in parsed.problems}
     cuts = sorted({0, start, stop, stop + ended, len(tokens), *parsed.records.ravel().tolist()})
-    lines, number = [], 0
+    lines = []
+    number = 0
     for a, b in pairwise(cuts):
         if start <= a < stop:
             title = f"object {number}" if a in complete else "broken"
@@ -125,7 +128,8 @@ class _Speller:
 
     def record(self, tokens: list[int]) -> list[_Token]:
         """Tokens with the roles that they have from the start of a record, for as long as they fit it."""
-        state, spelt = START, []
+        state = START
+        spelt = []
         for token in tokens:
             if state != NO_WAY:
                 state = int(self.plan.grammar.chained[state, self.plan.book.kind_of(token)])
@@ -133,7 +137,8 @@ class _Speller:
         return spelt
 
     def token(self, token: int, state: int | None, closing: bool = False) -> _Token:
-        book, slot = self.plan.book, None if state is None else self.plan.grammar.slots[state]
+        book = self.plan.book
+        slot = None if state is None else self.plan.grammar.slots[state]
         kind = PAD if token in (book.vocab.pad, parse.IGNORE) and not closing else book.kind_of(token)
         offset = token - book.first.get(kind, 0)
         if slot and slot.measure in ("position", "size", "angle"):

@@ -58,7 +58,8 @@ def spelt_out(declared: type, **defaults: Any) -> Callable[[F], F]:
     """Decorator: `help()` and `inspect.signature` show each option in place of `**options`."""
 
     def decorate(function: F) -> F:
-        signature, values = inspect.signature(function), {**_DEFAULTS, **_PADDING, **defaults}
+        signature = inspect.signature(function)
+        values = {**_DEFAULTS, **_PADDING, **defaults}
         options = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=values[name], annotation=kind)
             for name, kind in declared.__annotations__.items()

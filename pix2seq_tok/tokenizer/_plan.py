@@ -22,8 +22,10 @@ class Plan:
         quantizer: Quantizer,
         vocab: Vocab | None,
     ) -> None:
-        self.layout, self.prompt = _fields("layout", layout), _fields("prompt", prompt)
-        self.noise, self.single = noise, single
+        self.layout = _fields("layout", layout)
+        self.prompt = _fields("prompt", prompt)
+        self.noise = noise
+        self.single = single
         self.columns = [field.column for field in self.layout if field.column]
         if not self.columns:
             raise ValueError("The layout needs a field that holds data, for example [Box(), Label()].")
@@ -45,7 +47,8 @@ class Plan:
         )
         if noise and NOISE not in self.grammar.used and not texts:
             raise ValueError("noise=True adds a class, but the layout has no Label. Add one.")
-        if taken := [slot.role for slot in self.grammar.slots if slot.role in UNSLOTTED_ROLES]:
+        taken = [slot.role for slot in self.grammar.slots if slot.role in UNSLOTTED_ROLES]
+        if taken:
             raise ValueError(f"{taken[0]!r} names a loss weight, so it cannot be a column or a role. Choose another.")
         used = self.grammar.used | (self._opening.used if self._opening else set()) | ({NOISE} if noise else set())
         self.book = Codebook(vocab, used, named, bins, num_classes, self.text)

@@ -16,19 +16,21 @@ def prompt_rows(plan: Plan, prompts: Sequence[Any]) -> list[Ints]:
     """The ids of each prompt."""
     if isinstance(prompts, str | Objects):
         raise ValueError("Expected one prompt a row. For one row, pass [prompt].")
-    rows, records, places = [], [], []
+    rows = []
+    records = []
+    record_rows = []
     for number, prompt in enumerate(prompts):
         if prompt is None or isinstance(prompt, str | Objects):
             rows.append(np.zeros(0, np.int64))
             records.append(_as_record(plan, prompt, number))
-            places.append(number)
+            record_rows.append(number)
         else:
             rows.append(one_row(prompt)[0])
             if rows[-1].min(initial=0) < 0 or plan.book.vocab.bos in rows[-1]:
                 raise ValueError(f"prompt {number} holds BOS or a negative id. Pass it without padding or BOS.")
     if plan.prompt_records and records:
         tokens, width, bounds = plan.prompt_records.write(Source(records, user="the prompt"))
-        for number, row in zip(places, np.split(tokens, len(records) if width else bounds[1:-1]), strict=True):
+        for number, row in zip(record_rows, np.split(tokens, len(records) if width else bounds[1:-1]), strict=True):
             rows[number] = row
     return rows
 

@@ -11,6 +11,15 @@ def share_vocabulary(tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
 
     As in Pix2Seq v2, each task starts with a BOS of its own, and all share the bins, the classes and the rest.
 
+    Args:
+        tokenizers: One for each task.
+
+    Returns:
+        New tokenizers in the same order, all of one `vocab_size`.
+
+    Raises:
+        ValueError: If they differ in their bins, quantizer or text tokenizer.
+
     >>> from pix2seq_tok import Box, Keypoints
     >>> find, pose = share_vocabulary([Tokenizer([Box()], bins=10), Tokenizer([Keypoints(3)], bins=10)])
     >>> find.bos_id, pose.bos_id, find.vocab_size, pose.vocab_size
@@ -25,7 +34,8 @@ def share_vocabulary(tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
     for book in (tok._plan.book for tok in tokenizers):
         for kind in sorted(book.first):
             lengths[book.place(kind)] = max(lengths.get(book.place(kind), 0), book.length(kind))
-    starts, size = laid_out(lengths), sum(lengths.values())
+    starts = laid_out(lengths)
+    size = sum(lengths.values())
     return [
         tok._replace(vocab=vocab_of(starts | {("bos", ""): starts["bos", ""] + task}, size))
         for task, tok in enumerate(tokenizers)

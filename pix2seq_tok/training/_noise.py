@@ -27,8 +27,14 @@ _QUANTILES = np.array([NormalDist().inv_cdf(p) for p in np.linspace(_TAIL, 1 - _
 class Noise:
     """Fill each image to `total` objects with jittered duplicates, shifted boxes and random boxes.
 
-    In the inputs, every object's class stays true, becomes a random class or becomes the noise class,
-    with the three probabilities.
+    Args:
+        total: The number of objects in each sequence, real and made up.
+        true_class: The chance that an object's class stays true in the inputs.
+        random_class: The chance that it becomes a random class there.
+        noise_class: The chance that it becomes the noise class there.
+
+    Raises:
+        ValueError: If the three chances do not add up to 1.
     """
 
     total: int = 100
@@ -49,21 +55,27 @@ def noisy_records(
     plan: Plan, source: Source, row_seeds: Seeds, options: dict[str, Any], noise: Noise
 ) -> tuple[Ints, Ints, Bools]:
     """(rows, total, width) records, the corrupted class of each, and which are real."""
-    rows, total, width = len(row_seeds), int(noise.total), plan.grammar.width
+    rows = len(row_seeds)
+    total = int(noise.total)
+    width = plan.grammar.width
     options = checked(options)
     _check(plan, options["max_tokens"], rows, total)
     most = total if options["max_objects"] is None else min(options["max_objects"], total)
     _, index, (_, kept, *_) = encode_rows(plan, source, row_seeds, options | {"max_objects": most})
-    chosen, real = index + np.repeat(source._rows[:-1], kept), np.arange(total) < kept[:, None]
+    chosen = index + np.repeat(source._rows[:-1], kept)
+    real = np.arange(total) < kept[:, None]
 
-    boxes, labels = np.zeros((0, 4)), np.zeros((rows, total), np.int64)
+    boxes = np.zeros((0, 4))
+    labels = np.zeros((rows, total), np.int64)
     if len(chosen):
-        boxes, labels[real] = source.column("boxes").values[chosen], source.column("labels").values[chosen]
+        boxes = source.column("boxes").values[chosen]
+        labels[real] = source.column("labels").values[chosen]
     boxes = _with_noise(boxes, ragged.offsets(kept), source._sizes, row_seeds, total).reshape(-1, 4)
     filled = Batch({"boxes": boxes, "labels": labels.ravel()}, np.arange(rows + 1) * total, source._sizes)
     records = plan.records.write(Source(filled))[0].reshape(rows, total, width)
 
-    classes, noise_id = records[:, :, label_place(plan)], plan.book.first[NOISE]
+    classes = records[:, :, label_position(plan)]
+    noise_id = plan.book.first[NOISE]
     classes[~real] = noise_id
     chances = seeds.uniforms(row_seeds, seeds.CORRUPTION, np.full(rows, 2 * total)).reshape(rows, total, 2)
     other = plan.book.first[CLASS] + (chances[..., 1] * plan.book.length(CLASS)).astype(np.int64)
@@ -71,7 +83,7 @@ def noisy_records(
     return records, np.where(chances[..., 0] < noise.true_class, classes, other), real
 
 
-def label_place(plan: Plan) -> int:
+def label_position(plan: Plan) -> int:
     """Where the class token stands in a record of fixed width."""
     slot = next(i for i, slot in enumerate(plan.grammar.slots) if slot.role == "label")
     return int(plan.grammar.width - 1 - plan.grammar.table.left[slot])
@@ -102,7 +114,8 @@ def _plan_kinds(stream: Any, real: int, count: int) -> Ints:
         duplicates = below(stream, 0, count + 1)
         kinds[:duplicates] = _DUPLICATE
         # The others are drawn, without replacement, from as many shifted as random candidates.
-        shifted, candidates = count - duplicates, 2 * (count - duplicates)
+        shifted = count - duplicates
+        candidates = 2 * (count - duplicates)
         for i in range(duplicates, count):
             if below(stream, 1 + i, candidates) < shifted:
                 kinds[i] = _SHIFTED
@@ -115,7 +128,8 @@ def _plan_kinds(stream: Any, real: int, count: int) -> Ints:
 def _with_noise(real: Floats, bounds: Ints, sizes: Floats, row_seeds: Seeds, total: int) -> Floats:
     boxes = np.empty((len(sizes), total, 4))
     for row in range(len(sizes)):
-        out, count = boxes[row], bounds[row + 1] - bounds[row]
+        out = boxes[row]
+        count = bounds[row + 1] - bounds[row]
         for i in range(count):
             for k in range(4):
                 out[i, k] = min(max(real[bounds[row] + i, k], 0.0), sizes[row, k % 2])
@@ -125,16 +139,19 @@ def _with_noise(real: Floats, bounds: Ints, sizes: Floats, row_seeds: Seeds, tot
         # Each real box is a source about equally often.
         sources = np.arange(((total - count) // count + 1) * count if count else total) % max(count, 1)
         shuffle(sources, draw(streams, 1))
-        places = np.arange(count, total)
-        shuffle(places, draw(streams, 2))
+        targets = np.arange(count, total)
+        shuffle(targets, draw(streams, 2))
         stream = draw(streams, 3)
         for i in range(total - count):
             for axis in range(2):
-                side, number = sizes[row, axis], 4 * i + 2 * axis
+                side = sizes[row, axis]
+                number = 4 * i + 2 * axis
                 if kinds[i] == _RANDOM:
-                    low, high = 0.0, abs(_normal(stream, number + 1)) * 0.5 * side
+                    low = 0.0
+                    high = abs(_normal(stream, number + 1)) * 0.5 * side
                 else:
-                    low, high = out[sources[i], axis], out[sources[i], axis + 2]
+                    low = out[sources[i], axis]
+                    high = out[sources[i], axis + 2]
                 length = high - low
                 if kinds[i] == _DUPLICATE:
                     low += _normal(stream, number) * 0.05 * length
@@ -142,6 +159,6 @@ def _with_noise(real: Floats, bounds: Ints, sizes: Floats, row_seeds: Seeds, tot
                 else:
                     low = uniform(stream, number) * side - length / 2
                     high = low + length
-                out[places[i], axis] = min(max(low, 0.0), side)
-                out[places[i], axis + 2] = min(max(high, 0.0), side)
+                out[targets[i], axis] = min(max(low, 0.0), side)
+                out[targets[i], axis + 2] = min(max(high, 0.0), side)
     return boxes

@@ -15,7 +15,7 @@ from ..columns import Objects
 from ..fields import Source
 from ..grammar import MISSING, NOISE, TEXT
 from ..tokenizer import BatchOptions, Plan, Tokenizer, encode_rows, padder_from, prompt_rows, spelt_out
-from ._noise import Noise, label_place, noisy_records
+from ._noise import Noise, label_position, noisy_records
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -76,10 +76,22 @@ def training_batch(
 ) -> TrainingBatch:
     """Encode a batch for training, by default in random order. Row i depends only on `objects[i]` and `seeds[i]`.
 
-    `weights` overrides the weight of roles, as in `{"eos": 0.1}`. `prompts` go before BOS, as in
-    `Tokenizer.encode_prompts`. In the inputs alone, `mask_keypoints` turns joints' tokens into MISSING at a
-    random rate, and `text_dropout` is the chance that a text token becomes NOISE. The other arguments are
-    those of `encode_batch`.
+    Args:
+        tok: The tokenizer.
+        objects: One `Objects` an image.
+        seeds: One integer an image.
+        noise: Fills each image with Pix2Seq's noise objects.
+        weights: Overrides the loss weight of roles, as in `{"eos": 0.1}`.
+        prompts: What goes before each row's BOS, as in `Tokenizer.encode_prompts`.
+        mask_keypoints: In the inputs alone, turns joints' tokens into MISSING at a random rate.
+        text_dropout: In the inputs alone, the chance that a text token becomes NOISE.
+        **options: Those of `Tokenizer.encode_batch`.
+
+    Returns:
+        The shifted inputs, targets and weights, and the whole sequences.
+
+    Raises:
+        ValueError: If an object cannot be written, or an option does not fit the layout.
 
     >>> from pix2seq_tok import Point
     >>> dot = Objects(points=[[2, 7]], width=9, height=9)
@@ -87,8 +99,11 @@ def training_batch(
     >>> batch.inputs.tolist(), batch.targets.tolist(), batch.weights.tolist()
     ([[10, 2, 7]], [[2, 7, 11]], [[1.0, 1.0, 0.5]])
     """
-    plan, padder, by_role = tok._plan, padder_from(options), _weights(tok, weights or {})
-    source, choices = Source(objects), {"order": "random", **options}
+    plan = tok._plan
+    padder = padder_from(options)
+    by_role = _weights(tok, weights or {})
+    source = Source(objects)
+    choices = {"order": "random", **options}
     row_seeds = as_seeds(seeds, len(source._sizes))
     if noise is None:
         rows = _plain_rows(plan, source, row_seeds, choices, by_role, mask_keypoints, text_dropout)
@@ -129,9 +144,12 @@ def _plain_rows(
     text_dropout: float,
 ) -> _Rows:
     ids, _, (lengths, *_) = encode_rows(plan, source, seeds, options)
-    bounds, grammar, book = ragged.offsets(lengths), plan.grammar, plan.book
+    bounds = ragged.offsets(lengths)
+    grammar = plan.grammar
+    book = plan.book
 
-    roles, slots = [slot.role for slot in plan.slots], plan.slots.walk(ids)  # each BOS starts the walk afresh
+    roles = [slot.role for slot in plan.slots]
+    slots = plan.slots.walk(ids)  # each BOS starts the walk afresh
     weights = np.array([by_role.get(role, 0.0) for role in roles], np.float32)[slots]
     weights[bounds[1:] - 1] = by_role["eos"]
 
@@ -157,9 +175,10 @@ def _noisy_rows(
     records, corrupted, real = noisy_records(plan, source, seeds, options, noise)
     rows, total, width = records.shape
     ids = np.empty((rows, total * width + 1), np.int64)
-    ids[:, 0], ids[:, 1:] = plan.book.vocab.bos, records.reshape(rows, total * width)
+    ids[:, 0] = plan.book.vocab.bos
+    ids[:, 1:] = records.reshape(rows, total * width)
     inputs = ids.copy()
-    inputs[:, 1 + label_place(plan) :: width] = corrupted
+    inputs[:, 1 + label_position(plan) :: width] = corrupted
 
     roles = [slot.role for slot in plan.grammar.slots[1:] if slot.role != "noise"]
     of_noise = [by_role["noise" if role == "label" else "noise_box"] for role in roles]
@@ -174,12 +193,12 @@ def _prompted(rows: _Rows, prompts: list[Ints], weight: float) -> tuple[_Rows, B
     if len(prompts) != len(rows.lengths):
         raise ValueError(f"Got {len(prompts)} prompts for {len(rows.lengths)} rows. Pass one prompt a row.")
     lengths = np.array([len(prompt) for prompt in prompts], np.int64)
-    places = np.repeat(ragged.offsets(rows.lengths)[:-1], lengths)
-    tokens = np.concatenate([places[:0], *prompts])
+    insertions = np.repeat(ragged.offsets(rows.lengths)[:-1], lengths)
+    tokens = np.concatenate([insertions[:0], *prompts])
     joined = _Rows(
-        np.insert(rows.ids, places, tokens),
-        np.insert(rows.inputs, places, tokens),
-        np.insert(rows.weights, places, weight),
+        np.insert(rows.ids, insertions, tokens),
+        np.insert(rows.inputs, insertions, tokens),
+        np.insert(rows.weights, insertions, weight),
         rows.lengths + lengths,
     )
-    return joined, np.insert(np.ones(len(rows.ids), bool), places, False)
+    return joined, np.insert(np.ones(len(rows.ids), bool), insertions, False)
