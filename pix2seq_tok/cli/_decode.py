@@ -40,7 +40,7 @@ def decode(
     )
     decoded = formats.read_lines(
         file,
-        options.format_file(format_name) or format_name or tokenizer,
+        format_name or tokenizer,
         annotations,
         key=key,
         exported=exported,

@@ -48,6 +48,7 @@ def export(
     task: options.Task = None,
     min_pixels: options.MinPixels = None,
     max_pixels: options.MaxPixels = None,
+    image_max_pixels: Annotated[int | None, Option(help="LLaMA-Factory's setting, if you changed it.", min=1)] = None,
     split: TrainingSplit = None,
     images: options.Images = None,
     overwrite: options.Overwrite = False,
@@ -55,7 +56,7 @@ def export(
     """Write a dataset as prompts and answers, to fine-tune a vision-language model."""
     written = formats.export(
         path,
-        options.format_file(format_name) or format_name,
+        format_name,
         out,
         trainer=trainer,
         prompts=prompts,
@@ -71,6 +72,7 @@ def export(
         processor=processor,
         min_pixels=min_pixels,
         max_pixels=max_pixels,
+        image_max_pixels=image_max_pixels,
         split=split,
         images=images,
         overwrite=overwrite,

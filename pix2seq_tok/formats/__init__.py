@@ -10,6 +10,8 @@ from ._convert import needs_size as needs_size
 from ._convert import round_trip as round_trip
 from ._files._answers import Decoded, read_answers, read_lines
 from ._files._dataset import Written
+from ._files._dataset import file_of as file_of
+from ._files._dataset import opened as opened
 from ._files._dataset import task_for as task_for
 from ._files._dataset import writes_polygons as writes_polygons
 from ._files._export import export

@@ -124,7 +124,9 @@ def test_scores_come_from_log_probabilities(exported, decode):
     assert "warning" not in decode(answers)[1] and scores() == pytest.approx([0.25, 0.5])
     answers[1]["logprobs"] = chat_logprobs("another reply", 0.5)
     said = decode(answers)[1]
-    assert "of 1 lines do not fit" in said and "1 objects have no score" in said
+    assert (
+        "of 1 lines do not fit" in said and "1 objects have no score" in said and scores() == pytest.approx([0.25, 0])
+    )
     assert "line 3: The tokens in logprobs" in decode(answers, "--errors", "raise", fails=True)[1]
 
 
@@ -150,6 +152,6 @@ def test_answers_of_any_shapes_and_scores_make_one_dataset(exported):
     save("answers.jsonl", [exported[1] | {"answer": answer} for answer in (OWL, point, "[", None)])
     truth = readers.read("pets")
     unanswered, found, _ = truth.with_objects(predictions := formats.read_answers("answers.jsonl", "qwen3-vl", truth))
-    assert (found.labels.tolist(), found.scores.tolist(), len(unanswered)) == ([2, 0], [1, 0.5], 0)
+    assert (found.labels.tolist(), found.scores.tolist(), len(unanswered)) == ([2, 0], [0, 0.5], 0)
     assert (found.boxes.tolist(), found.points.tolist()) == ([[1, 2, 31, 42], [5, 6, 5, 6]], [[16, 22], [5, 6]])
     assert [len(objects.problems) for objects in predictions] == [1, 2, 1]

@@ -222,6 +222,8 @@ def test_objects_go_by_their_texts_and_come_back_with_their_classes(export):
         found, unanswered = formats.read_answers("out/train.jsonl", name, readers.read(data))
         assert (found.texts, found.labels.tolist()) == (["owl", "its puppy", "the left dog"], [2, 1, 1])
         assert len(unanswered) == 0 and "no line" in str(unanswered.problems[0])
+    save("answers.jsonl", [listed[1] | {"answer": '<point x="1" y="2" alt="pup">pup</point>'}])
+    assert formats.read_answers("answers.jsonl", "molmo", readers.read(data))[0].labels.tolist() == [1]
 
 
 def test_misread_text_is_still_an_object_of_the_only_class():
@@ -269,7 +271,8 @@ def test_a_tokenizer_is_exported_and_read_as_text_or_ids(export):
 
 def test_a_second_resize_matters_only_to_numbers_in_pixels(export):
     pixels = ["--max-pixels", 10**7]
-    assert "image_max_pixels: 1000000" in export("--trainer=llamafactory", *pixels, name="qwen2.5-vl")[1]
+    assert "image_max_pixels: 1000000" in export("--trainer=llamafactory", *pixels, name="qwen2.5-vl", fails=True)[1]
+    assert len(export("--trainer=llamafactory", "--image-max-pixels", 10**6, *pixels, name="qwen2.5-vl")[0]) == 3
     assert "warning" not in export("--trainer=ms-swift", *pixels, name="qwen2.5-vl")[1]
     assert "warning" not in export("--trainer=llamafactory")[1]
 

@@ -100,7 +100,7 @@ class AnswerReader:
                 'See errors="raise".'
             )
         if counts["scored"] and counts["unscored"]:
-            notes.append(f"warning: {counts['unscored']} objects have no score and get 1, which ranks them first.")
+            notes.append(f"{counts['unscored']} objects have no score where others have one, and get 0.")
         return notes
 
     def _key_of(self, record: Record) -> str | None:

@@ -1,6 +1,5 @@
 """A file of a model's answers, or of token ids, as the objects of each image."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from ...tokenizer import Tokenizer
 from .._registry import AnyFormat
 from ._answer_keys import NO_ANSWER, AnswerReader, with_problem
 from ._classes import Classifier
-from ._dataset import opened
+from ._dataset import file_of, opened
 from ._line_images import LineImage, LineImages
 from ._lines import Category, fingerprint, meta_of, read_meta, side_file
 from ._tokens import ANY_CLASS
@@ -131,7 +130,7 @@ def read_lines(
 
     Args:
         path: JSON lines. Each names its image by `image_id`, or by the path in `image` or `images`.
-        format: A format's name, a `Format`, a `Tokenizer`, or the `Path` of either. By default it is the tokenizer
+        format: A format's name, a `Format`, a `Tokenizer`, or the file of either. By default it is the tokenizer
             that was saved beside the file.
         annotations: The dataset, which gives the sizes and classes that the file does not.
         key: The key of the answer. By default it is "answer", "response", "predict" or "text". Where there is none,
@@ -195,8 +194,8 @@ def read_lines(
     files = [path, side_file(path, "meta"), own_tokenizer]
     if exported:
         files += [exported, side_file(exported, "meta")]
-    if isinstance(format, os.PathLike):
-        files.append(Path(format))
+    if format_file := file_of(format):
+        files.append(format_file)
     if annotations is not None:
         files += [*annotations.source_files, *annotations.image_paths]
     joined = _joined(list(answers.values()))
@@ -244,7 +243,7 @@ def _completed(objects: Objects, columns: set[str]) -> Objects:
     if "texts" in lacking:
         changes["texts"] = [""] * count
     if "scores" in lacking:
-        changes["scores"] = np.ones(count)
+        changes["scores"] = np.zeros(count)
     if "mask_codes" in lacking:
         changes["mask_codes"] = np.full((count, MASK_CODES), -1)
     return objects.replace(**changes)

@@ -38,6 +38,9 @@ class Classifier:
                 objects = objects.replace(texts=keys)
         class_of_text = self._classes_of_texts(image)
         labels = [self._index_of(class_of_text.get(key, key)) for key in keys]
+        if image.class_name in class_of_text:  # an answer may put the text that was asked for in other words
+            asked = self._index_of(class_of_text[image.class_name])
+            labels = [asked if label < 0 else label for label in labels]
         for key, label in zip(keys, labels, strict=True):
             if label < 0:
                 self._count_unknown(key)

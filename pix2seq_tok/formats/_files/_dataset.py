@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from ...task import Task
 from ...tokenizer import Tokenizer
 from .._format import Format
 from .._registry import AnyFormat, get, load
+from .._table import FORMATS
 
 _QUAD_VERTICES = 4
+_FILE_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass
@@ -68,10 +71,25 @@ def finish_report(report: Written, out: Path) -> Written:
     return report
 
 
-def opened(source: AnyFormat | PathLike, min_pixels: int | None, max_pixels: int | None) -> Format | Tokenizer:
+def file_of(source: AnyFormat | PathLike | None) -> Path | None:
+    """The file of a declaration or a tokenizer, unless this is a known format's name or no path at all."""
+    if isinstance(source, str):
+        is_file = Path(source).suffix.lower() in _FILE_SUFFIXES or Path(source).is_file()
+        return Path(source) if is_file and source not in FORMATS else None
+    return Path(source) if isinstance(source, os.PathLike) else None
+
+
+def opened(source: Any, min_pixels: int | None = None, max_pixels: int | None = None) -> Format | Tokenizer:
     """A format, a tokenizer or the file of either, with its resizing."""
-    spec = load(source) if isinstance(source, os.PathLike) else source
-    return get(spec, min_pixels=min_pixels, max_pixels=max_pixels)
+    file = file_of(source)
+    return get(load(file) if file else source, min_pixels=min_pixels, max_pixels=max_pixels)
+
+
+def writes_names(spec: Format | Tokenizer) -> bool:
+    """Whether an answer says what its objects are."""
+    if isinstance(spec, Format):
+        return spec.labelled
+    return any(part.column in ("labels", "texts") for part in spec.layout)
 
 
 def writes_polygons(spec: Format | Tokenizer | None, task: str | None) -> bool:

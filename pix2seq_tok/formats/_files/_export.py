@@ -18,12 +18,12 @@ from ...tokenizer import Order, Tokenizer
 from .._convert import needs_size
 from .._format import DEFAULT_PROMPT, Format
 from .._registry import AnyFormat, get, title_of
-from ._dataset import Written, finish_report, opened, task_for, training_images, writes_polygons
+from ._dataset import Written, file_of, finish_report, opened, task_for, training_images, writes_names, writes_polygons
 from ._images import ExportedImages
 from ._lengths import TokenCounter, files_of
 from ._lines import Line, meta_of, write_lines, write_records
-from ._samples import Classes, Prompts, Sampler, templates_for, uses_own_texts, writes_names
-from ._trainers import IMAGE_MARK, TRAINERS, Trainer, TrainerName
+from ._samples import Classes, Prompts, Sampler, templates_for, uses_own_texts
+from ._trainers import IMAGE_MARK, Trainer, TrainerName, shrunk, trainer_named
 
 DEFAULT_ABSENT = 0.25
 MAX_ABSENT = 0.9
@@ -50,6 +50,7 @@ def export(
     processor: Any = None,
     min_pixels: int | None = None,
     max_pixels: int | None = None,
+    image_max_pixels: int | None = None,
     split: str | None = None,
     images: PathLike | None = None,
     overwrite: bool = False,
@@ -61,7 +62,7 @@ def export(
 
     Args:
         annotations: A dataset, or its path. Of a dataset with splits, the training split is taken.
-        format: A format's name, a `Format`, a `Tokenizer` inside the language model, or the `Path` of either.
+        format: A format's name, a `Format`, a `Tokenizer` inside the language model, or the file of either.
         out: The file of JSON lines.
         trainer: "trl", "ms-swift" or "llamafactory". Without one, a line has an image, a prefix and a suffix.
         prompts: A prompt for each image: a list in their order, a mapping from image ids or file names, or the `Path`
@@ -79,6 +80,7 @@ def export(
         processor: The model's processor, or its hub name or folder. It counts each line with its prompt and image.
         min_pixels: For qwen2.5-vl: the processor's lower limit on an image's area.
         max_pixels: Its upper limit.
+        image_max_pixels: LLaMA-Factory's setting of that name, if you have changed it.
         split: The split to take in place of the training split.
         images: The folder of the images, if they are not in a usual place.
         overwrite: Whether to replace a file that is not an earlier output of ours.
@@ -92,17 +94,20 @@ def export(
         FileExistsError: If `out` may hold someone's work.
     """
     out = Path(out)
-    _check_options(trainer, classes, absent, max_objects, max_tokens)
+    _check_options(classes, absent, max_objects, max_tokens)
+    rules = trainer_named(trainer, image_max_pixels)
     spec = opened(format, min_pixels, max_pixels)
+    if isinstance(spec, Tokenizer) and any(part.column not in (None, "texts") for part in spec.prompt):
+        raise ValueError("An export's prompts are text, and this tokenizer's hold objects. Use training_batch.")
     dataset, report = training_images(annotations, split, images, as_polygons=writes_polygons(spec, task))
     chosen = task_for(spec, dataset, task)
     report.left_out["objects without this geometry"] += chosen.left_out
-    given_files = [given for given in (format, prompts) if isinstance(given, os.PathLike)]
-    guard = Guard(annotations, dataset, given_files, files_of(processor), overwrite=overwrite)
+    prompts_file = prompts if isinstance(prompts, os.PathLike) else None
+    guard = Guard(annotations, dataset, file_of(format), prompts_file, files_of(processor), overwrite=overwrite)
 
     own_texts = texts and uses_own_texts(spec, chosen, dataset)
     templates = _templates(dataset, spec, prompts, prefix)
-    loses_classes = not writes_names(spec, chosen) and (own_texts or len(dataset.class_names) > 1)
+    loses_classes = not writes_names(spec) and (own_texts or len(dataset.class_names) > 1)
     classes = _choose_classes(classes, templates, loses_classes=loses_classes, own_texts=own_texts)
     if classes != "each" and absent is not None:
         raise ValueError(f'absent={absent} cannot be used without classes="each". Leave it out.')
@@ -113,10 +118,11 @@ def export(
             f'warning: {title_of(spec)} writes no labels, so its answers do not tell classes apart. See classes="each".'
         )
 
-    rules = TRAINERS[trainer] if trainer else None
     if rules:
         names = {*dataset.class_names, *(dataset.column("texts").values if own_texts else ())}
         rules.check(out, sorted(names), set(templates))
+        if isinstance(spec, Format) and spec.resized:
+            rules.check_not_shrunk(int(np.rint(dataset.sizes).prod(axis=1).max(initial=0)))
     counter = TokenCounter(processor, spec)
     sampler = Sampler(
         dataset,
@@ -142,9 +148,7 @@ def export(
     if rules:
         report.files = _write_for_trainer(out, lines, rules, dataset, guard, is_chat=_is_chat(spec, counter))
     else:
-        tokenizer = None
-        if isinstance(spec, Tokenizer):
-            tokenizer = Path(format) if isinstance(format, os.PathLike) else spec
+        tokenizer = (file_of(format) or spec) if isinstance(spec, Tokenizer) else None
         lines = (_relative_to(out, line) for line in lines)
         report.files = write_lines(out, lines, meta_of(dataset, chosen.columns), guard, tokenizer)
 
@@ -156,16 +160,10 @@ def export(
     report.notes += _length_notes(report.lengths, counter, rules)
     if isinstance(spec, Format) and spec.resized:
         report.notes.append("The numbers fit only if the model's processor has the same min_pixels and max_pixels.")
-        largest_area = int(np.rint(dataset.sizes).prod(axis=1).max(initial=0))
-        report.notes += rules.resizing_notes(largest_area) if rules else []
     return finish_report(report, out)
 
 
-def _check_options(
-    trainer: str | None, classes: str | None, absent: float | None, max_objects: int | None, max_tokens: int | None
-) -> None:
-    if trainer is not None:
-        one_of("trainer", trainer, TRAINERS)
+def _check_options(classes: str | None, absent: float | None, max_objects: int | None, max_tokens: int | None) -> None:
     if classes is not None:
         one_of("classes", classes, get_args(Classes))
     if absent is not None and not 0 <= absent <= MAX_ABSENT:
@@ -230,7 +228,7 @@ def _lines(sampler: Sampler, image_files: ExportedImages) -> Iterator[Line]:
 def _counted(lines: Iterator[Line], counter: TokenCounter, rules: Trainer | None, lengths: list[int]) -> Iterator[Line]:
     """The same lines, whose lengths are added to the list as they pass."""
     for line in lines:
-        width, height = (rules or TRAINERS["trl"]).size_seen(line.width or 1, line.height or 1)
+        width, height = shrunk(line.width or 1, line.height or 1, rules.max_pixels if rules else None)
         prompt = (line.prefix or "").replace(IMAGE_MARK, "")
         lengths.append(counter.count_line(prompt, line.suffix or "", width, height))
         yield line

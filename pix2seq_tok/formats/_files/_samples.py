@@ -29,11 +29,6 @@ class Sample(NamedTuple):
     class_name: str | None  # where the prompt asks for one class or one text
 
 
-def writes_names(spec: Format | Tokenizer, task: Task) -> bool:
-    """Whether an answer says what its objects are."""
-    return spec.labelled if isinstance(spec, Format) else bool({"labels", "texts"} & set(task.columns))
-
-
 def uses_own_texts(spec: Format | Tokenizer, task: Task, annotations: Annotations) -> bool:
     """Whether objects go by texts of their own, such as transcriptions or referring expressions."""
     if "texts" not in annotations.column_types or (isinstance(spec, Tokenizer) and "labels" in task.columns):

@@ -13,7 +13,15 @@ from ...columns import Annotations
 from ...fields import Label
 from ...task import Task
 from ...tokenizer import Order, Tokenizer
-from ._dataset import Written, count_filled_holes, finish_report, image_seed, training_images, writes_polygons
+from ._dataset import (
+    Written,
+    count_filled_holes,
+    finish_report,
+    image_seed,
+    training_images,
+    writes_names,
+    writes_polygons,
+)
 from ._lines import Category, Line, meta_of, write_lines
 
 _DEFAULT_BINS = 1000
@@ -74,7 +82,7 @@ def write_tokens(
 
     meta = meta_of(dataset, chosen.columns, raw_ids=raw_ids)
     labels = np.array([category.label for category in meta.categories], np.int64)
-    if not {"labels", "texts"} & set(chosen.columns) and len(meta.categories) != 1:
+    if not writes_names(tok) and len(meta.categories) != 1:
         meta.categories = [ANY_CLASS]
 
     def lines(tok: Tokenizer) -> Iterator[Line]:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from ..._base.checks import one_of
 from ..._base.errors import naming
 from ._lines import Line, Record
 
@@ -25,7 +26,7 @@ class Trainer(NamedTuple):
     applies_exif: bool = False
     max_length: int | None = None  # tokens, with the image's; ms-swift's limit is the model's own
     length_setting: str = ""
-    max_pixels: float = math.inf  # a larger image is shrunk before the model's processor sees it
+    max_pixels: int | None = None  # a larger image is shrunk before the model's processor sees it
 
     def check(self, out: Path, names: Iterable[str], templates: Iterable[str]) -> None:
         """Refuse what the trainer would not read as it was meant."""
@@ -37,6 +38,15 @@ class Trainer(NamedTuple):
         for template in templates:
             if template.count(IMAGE_MARK) > 1:
                 raise ValueError(f"A line has one image, and the prompt {template!r:.80} has {IMAGE_MARK} twice.")
+
+    def check_not_shrunk(self, largest_area: int) -> None:
+        """For numbers that are pixels of the image as the model's processor resizes it."""
+        if self.max_pixels is not None and largest_area > self.max_pixels:
+            raise ValueError(
+                f"{self.name} shrinks images above {self.max_pixels} pixels before the model's processor sees them, "
+                f"which would shift these numbers. Set image_max_pixels: {largest_area} in its config, and say so "
+                f"with image_max_pixels={largest_area}."
+            )
 
     def record(self, line: Line, *, is_chat: bool) -> Record:
         """`is_chat` says whether the model has a chat template. ms-swift and LLaMA-Factory bring their own."""
@@ -64,13 +74,6 @@ class Trainer(NamedTuple):
         """None of ours is written: the `datasets` library would load it as data."""
         return _dataset_info(out) if self.name == "llamafactory" else {}
 
-    def size_seen(self, width: float, height: float) -> tuple[int, int]:
-        """The size of an image when it reaches the model's processor."""
-        width = round(width)
-        height = round(height)
-        factor = min(math.sqrt(self.max_pixels / max(width * height, 1)), 1)
-        return max(int(width * factor), 1), max(int(height * factor), 1)
-
     def length_notes(self, lengths: list[int] | None) -> list[str]:
         if self.max_length is None:
             return []
@@ -85,21 +88,31 @@ class Trainer(NamedTuple):
             return []
         return [f"warning: {cut}, and {too_long} of {len(lengths)} lines are longer. Set {self.length_setting}."]
 
-    def resizing_notes(self, largest_area: int) -> list[str]:
-        """For numbers that are pixels of the image as the model's processor resizes it."""
-        if largest_area <= self.max_pixels:
-            return []
-        return [
-            f"warning: {self.name} will resize images above {self.max_pixels} pixels before the model's processor "
-            f"does, and the numbers will not fit them. Set image_max_pixels: {largest_area}."
-        ]
 
-
-TRAINERS = {
+_TRAINERS = {
     "trl": Trainer("trl", applies_exif=True, max_length=1024, length_setting="SFTConfig(max_length=None)"),
     "ms-swift": Trainer("ms-swift"),
     "llamafactory": Trainer("llamafactory", max_length=2048, length_setting="a larger cutoff_len", max_pixels=768**2),
 }
+
+
+def trainer_named(name: str | None, image_max_pixels: int | None) -> Trainer | None:
+    if image_max_pixels is not None and name != "llamafactory":
+        raise ValueError(f'image_max_pixels={image_max_pixels} is a setting of trainer="llamafactory". Leave it out.')
+    if name is None:
+        return None
+    one_of("trainer", name, _TRAINERS)
+    return _TRAINERS[name] if image_max_pixels is None else _TRAINERS[name]._replace(max_pixels=image_max_pixels)
+
+
+def shrunk(width: float, height: float, max_pixels: int | None) -> tuple[int, int]:
+    """The size of an image when it reaches the model's processor."""
+    width = max(round(width), 1)
+    height = max(round(height), 1)
+    if max_pixels is None or width * height <= max_pixels:
+        return width, height
+    factor = math.sqrt(max_pixels / (width * height))
+    return max(int(width * factor), 1), max(int(height * factor), 1)
 
 
 def _dataset_info(out: Path) -> dict[Path, bytes]:
