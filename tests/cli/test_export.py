@@ -226,6 +226,12 @@ def test_objects_go_by_their_texts_and_come_back_with_their_classes(export):
     assert formats.read_answers("answers.jsonl", "molmo", readers.read(data))[0].labels.tolist() == [1]
 
 
+def test_a_few_texts_do_not_make_the_prompts_give_the_classes_away(export):
+    data = make_coco("a.json", {"a.png": [("dog", 0, 0, 9, 9, {"text": "Rex"}), *[("owl", 0, 0, 9, 9)] * 2]})
+    [line], _ = export(data=data)
+    assert (line["prefix"], labels(line)) == ("Find cat, dog, owl, elk.", ["Rex", "owl", "owl"])
+
+
 def test_misread_text_is_still_an_object_of_the_only_class():
     data = make_coco("a.json", {"a.png": [("word", 1, 2, 30, 9, {"text": "Total"})]}, names=["word"], size=(50, 50))
     formats.export(data, "florence2-ocr", "a.jsonl")

@@ -22,12 +22,13 @@ from ._dataset import Written, file_of, finish_report, opened, task_for, trainin
 from ._images import ExportedImages
 from ._lengths import TokenCounter, files_of
 from ._lines import Line, meta_of, write_lines, write_records
-from ._samples import Classes, Prompts, Sampler, templates_for, uses_own_texts
+from ._samples import Classes, Prompts, Sampler, share_with_texts, templates_for
 from ._trainers import IMAGE_MARK, Trainer, TrainerName, shrunk, trainer_named
 
 DEFAULT_ABSENT = 0.25
 MAX_ABSENT = 0.9
 
+_MOST = 0.5
 _WITHOUT_CHAT_TEMPLATE = ("paligemma", "florence2", "florence2-ocr", "florence2-polygons", "kosmos2")
 
 
@@ -69,7 +70,7 @@ def export(
             of such a mapping in JSON. One string is the prompt of all. `{}` in a prompt stands for the class names.
         prefix: The prompt of every image that `prompts` does not name. By default it is the format's.
         classes: What `{}` names: "all" classes, those "present", or "each" in a line of its own. By default it is
-            "all"; "present" where objects have texts; and "each" where the format writes no labels.
+            "all"; "present" where most objects have texts; and "each" where the format writes no labels.
         absent: For "each": the share of lines that ask for a class that is not there. By default it is 0.25.
         texts: Whether an object that has a text goes by that, in place of the name of its class.
         task: The geometry to write. By default it is the first of the format's shapes that the dataset has.
@@ -105,10 +106,11 @@ def export(
     prompts_file = prompts if isinstance(prompts, os.PathLike) else None
     guard = Guard(annotations, dataset, file_of(format), prompts_file, files_of(processor), overwrite=overwrite)
 
-    own_texts = texts and uses_own_texts(spec, chosen, dataset)
+    text_share = share_with_texts(spec, dataset) if texts else 0
+    own_texts = text_share > 0
     templates = _templates(dataset, spec, prompts, prefix)
     loses_classes = not writes_names(spec) and (own_texts or len(dataset.class_names) > 1)
-    classes = _choose_classes(classes, templates, loses_classes=loses_classes, own_texts=own_texts)
+    classes = _choose_classes(classes, templates, loses_classes=loses_classes, text_share=text_share)
     if classes != "each" and absent is not None:
         raise ValueError(f'absent={absent} cannot be used without classes="each". Leave it out.')
     if own_texts:
@@ -186,12 +188,15 @@ def _templates(
     return templates_for(dataset, prompts, prefix)
 
 
-def _choose_classes(classes: Classes | None, templates: list[str], *, loses_classes: bool, own_texts: bool) -> Classes:
+def _choose_classes(
+    classes: Classes | None, templates: list[str], *, loses_classes: bool, text_share: float
+) -> Classes:
     fixed = next((template for template in templates if "{}" not in template), None)
     if classes is None:
         if fixed is None and loses_classes:
             return "each"
-        return "present" if own_texts else "all"
+        # Only a prompt can say which expressions to find. Classes are not given away because a few have a text.
+        return "present" if text_share >= _MOST else "all"
     if classes != "all" and fixed is not None:
         raise ValueError(f"The prompt {fixed!r:.80} names no classes. Pass a prefix=TEXT with {{}} in their place.")
     return classes

@@ -20,7 +20,7 @@ from ._answer_keys import TRUTH_KEYS
 from ._dataset import task_for
 from ._images import COPY_SUFFIX, absolute
 from ._lines import Line, Record, read_records
-from ._samples import answer_objects, uses_own_texts
+from ._samples import answer_objects, share_with_texts
 
 _IMAGE_KEYS = ("image_id", "file_name", "image", "width", "height", "class_name")
 _PASS_EXPORT = "Pass the lines that were answered, in their order, as exported=FILE."
@@ -77,7 +77,7 @@ class LineImages:
 
     def _default_export(self, dataset: Annotations) -> Iterator[Record]:
         task = task_for(self._spec, dataset)
-        own_texts = uses_own_texts(self._spec, task, dataset)
+        own_texts = share_with_texts(self._spec, dataset) > 0
         for image_id, original in zip(dataset.image_ids, dataset, strict=True):
             objects = answer_objects(original, self._spec, task, own_texts=own_texts)
             yield {"image_id": image_id, "suffix": to_text(objects, self._spec)}

@@ -29,11 +29,14 @@ class Sample(NamedTuple):
     class_name: str | None  # where the prompt asks for one class or one text
 
 
-def uses_own_texts(spec: Format | Tokenizer, task: Task, annotations: Annotations) -> bool:
-    """Whether objects go by texts of their own, such as transcriptions or referring expressions."""
-    if "texts" not in annotations.column_types or (isinstance(spec, Tokenizer) and "labels" in task.columns):
-        return False
-    return not set(annotations.column("texts").values) <= {"", *annotations.class_names}
+def share_with_texts(spec: Format | Tokenizer, annotations: Annotations) -> float:
+    """The share of objects that go by a text of their own, such as a transcription or a referring expression."""
+    writes_labels = isinstance(spec, Tokenizer) and any(part.column == "labels" for part in spec.layout)
+    if writes_labels or "texts" not in annotations.column_types:
+        return 0
+    texts = annotations.column("texts").values
+    class_names = {"", *annotations.class_names}
+    return sum(text not in class_names for text in texts) / max(len(texts), 1)
 
 
 def answer_objects(objects: Objects, spec: Format | Tokenizer, task: Task, *, own_texts: bool) -> Objects:
