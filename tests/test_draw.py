@@ -1,4 +1,5 @@
 import copy
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -69,8 +70,29 @@ def test_objects_far_outside_are_cut_at_the_edge():
 
 def test_a_class_number_does_not_run_into_its_score(monkeypatch):
     tags, colour = [], columns.Categories([3])
-    monkeypatch.setattr("pix2seq_tok.draw._canvas.Canvas.tag", lambda _, text, *place: tags.append(text))
+    monkeypatch.setattr("pix2seq_tok.draw._tags._shortened", lambda text: tags.append(text) or text)
     found = Objects(points=[[5, 5]], labels=[1], scores=[0.93], width=9, height=9)
     draw.objects(np.zeros((9, 9, 3), np.uint8), found)
     draw.objects(np.zeros((9, 9, 3), np.uint8), found.replace(colour=colour), class_names=["cat", "7"], order=True)
     assert tags == ["class 1: 0.93", "#0, 7, colour 3: 0.93"]
+
+
+def test_each_outcome_is_told_apart_without_colour_or_words():
+    one = Objects(boxes=[[60, 20, 140, 80]], labels=[0], **SIZE)
+    cases = [(one, one), (one[:0], one), (one, one[:0]), (one.replace(labels=[1]), one)]
+    black = np.zeros_like(GREY)
+    inks = [draw.objects(black, found, truth=truth, labels=False).max(axis=2) > 150 for found, truth in cases]
+    assert min((first != second).sum() for first, second in combinations(inks, 2)) > 20
+
+
+def test_in_a_crowd_tags_hide_no_object_and_boxes_no_outline():
+    corners = np.array([(x, y) for x in range(20, 200, 30) for y in range(20, 200, 30)])
+    diamonds = corners[:, None] + np.array([(0, -8), (8, 0), (0, 8), (-8, 0)])
+    scores = np.linspace(0.5, 0.99, len(corners))
+    crowd = Objects(polygons=diamonds[:, None].tolist(), scores=scores, width=400, height=400)
+    ground = np.full((400, 400, 3), 90, np.uint8)
+    bare = draw.objects(ground, crowd, labels=False)
+    tagged = draw.objects(ground, crowd.replace(boxes=crowd.extents()))
+    changed = (tagged != bare).any(axis=2)
+    assert changed.sum() > 500
+    assert changed[(bare != ground).any(axis=2)].mean() < 0.02

@@ -1,4 +1,5 @@
 import os
+import resource
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -75,3 +76,14 @@ def test_threads_never_mix_their_bytes(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda content: write(tmp_path / "a", content), versions))
     assert contents(tmp_path) in [{"a": version} for version in versions]
+
+
+def test_a_full_disk_names_the_file_and_leaves_no_partial_one(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(OSError, match="weights.bin could not be written"):
+            write(tmp_path / "weights.bin", bytes(2 * 10**6))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == {}

@@ -3,11 +3,12 @@
 import unicodedata
 from collections.abc import Iterable
 
-UNKNOWN, SEVERAL = -1, -2
+UNKNOWN = -1
+SEVERAL = -2
 
 
 def folded(name: str) -> str:
-    """Without its case, and whichever way its accents are stored."""
+    """The name without its case, and whichever way its accents are stored."""
     return unicodedata.normalize("NFC", name.casefold())
 
 
@@ -17,19 +18,21 @@ class Names:
     def __init__(self, names: Iterable[str]) -> None:
         self._exact: dict[str, int] = {}
         self._loose: dict[str, int] = {}
-        for place, name in enumerate(names):
-            for places, key in (self._exact, name), (self._loose, folded(name.strip())):
-                places[key] = SEVERAL if key in places else place
+        for index, name in enumerate(names):
+            loose_name = folded(name.strip())
+            self._exact[name] = SEVERAL if name in self._exact else index
+            self._loose[loose_name] = SEVERAL if loose_name in self._loose else index
 
     def place(self, name: str) -> int:
-        """Its place among the names, or UNKNOWN or SEVERAL, which are negative."""
+        """Its index among the names, or UNKNOWN or SEVERAL, which are negative."""
         return self._exact[name] if name in self._exact else self._loose.get(folded(name.strip()), UNKNOWN)
 
 
-def numbered(ours: Iterable[str], theirs: Iterable[str]) -> tuple[list[int], list[int]]:
-    """Numbers that are equal where one of their texts names one of ours."""
-    places: dict[str, int] = {}
-    numbers, theirs = [places.setdefault(text, len(places)) for text in ours], list(theirs)
-    if all(text in places for text in theirs):  # the usual case, and much faster
-        return numbers, [places[text] for text in theirs]
-    return numbers, list(map(Names(places).place, theirs))
+def numbered(true_texts: Iterable[str], predicted_texts: Iterable[str]) -> tuple[list[int], list[int]]:
+    """A number for each text. They are equal where a predicted text names a true one."""
+    numbers: dict[str, int] = {}
+    true_numbers = [numbers.setdefault(text, len(numbers)) for text in true_texts]
+    predicted = list(predicted_texts)
+    if all(text in numbers for text in predicted):  # the usual case, and much faster
+        return true_numbers, [numbers[text] for text in predicted]
+    return true_numbers, list(map(Names(numbers).place, predicted))

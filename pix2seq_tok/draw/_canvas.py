@@ -5,93 +5,80 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image as Pillow
-from PIL import ImageDraw
 
 from .._base.checks import Floats
-from .._base.images import Image, as_rgb
-from ..columns import Skeleton
-from ..columns._geometry import Colour
-from ._fonts import font_for
+from .._base.images import Image
+from ..columns import Colour, Skeleton
 
-WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+WHITE = (255, 255, 255)
+BLACK = (0, 0, 0)
 
 _SHIFT = 4  # bits after the point
 _FURTHEST = 2**15  # pixels; OpenCV's fixed-point arithmetic overflows beyond
-_LONGEST_TAG = 60  # characters
-
-
-def displayable(image: Any) -> Image:
-    """A uint8 copy. 16-bit levels, and floats that are in neither [0, 1] nor [0, 255], are stretched."""
-    pixels = as_rgb(image)
-    if pixels.dtype == np.uint8:
-        return pixels.copy()
-    pixels = np.nan_to_num(pixels)
-    deep = "int16" in str(getattr(image, "dtype", "")) or str(getattr(image, "mode", "")).startswith("I")
-    if deep or pixels.min() < -0.01 or pixels.max() > 255:
-        return stretched(pixels)
-    return np.asarray(np.rint(np.clip(pixels * (255 if pixels.max() < 2 else 1), 0, 255)), np.uint8)
-
-
-def stretched(pixels: Image) -> Image:
-    low, high = np.percentile(pixels, [0.1, 99.9])
-    return np.asarray(np.clip((pixels - low) * (255 / (high - low or 1)), 0, 255), np.uint8)
+_TINT = 0.22  # the opacity of a filled area
+_MAX_DASHES = 2000  # of one line
 
 
 class Canvas:
-    """A `Pen`. Marks go straight on `pixels`. Tags wait for `finish`, so that no line crosses their text."""
+    """A `Pen` that draws straight on `pixels`.
 
-    faint = ordered = False
+    Attributes:
+        faint: Lines are thin, and areas are not filled.
+        dash: The length of a dash in widths of the pen, or 0 for unbroken lines.
+    """
+
+    faint = False
+    ordered = False
+    dash = 0.0
     skeleton: Skeleton | None = None
 
-    def __init__(self, pixels: Image, font: str | None) -> None:
-        self.pixels, self._font = pixels, font
+    def __init__(self, pixels: Image) -> None:
+        self.pixels = pixels
         self.height, self.width = pixels.shape[:2]
         side = (self.width * self.height) ** 0.5
         self.pen = max(1, round(side / 400 + 0.2))
         self.text_size = max(9, round(side / 50))
-        self._tags: list[tuple[str, float, float, Colour]] = []
 
     def line(self, xy: Floats, colour: Colour, *, closed: bool = False) -> None:
         pen = (self.pen + 1) // 2 if self.faint else self.pen
-        cv2.polylines(self.pixels, [_fixed(xy)], closed, colour, pen, cv2.LINE_AA, _SHIFT)
+        if self.dash:
+            self._strokes(_dashes(np.vstack([xy, xy[:1]]) if closed else xy, self.dash * (pen + 1)), colour, pen)
+        else:
+            self._strokes([xy], colour, pen, closed)
 
     def dot(self, xy: Floats, colour: Colour, *, scale: float = 1.0, hollow: bool = False) -> None:
-        radius, centre = (0.8 + self.pen) * scale * (2 / 3 if self.faint else 1), _fixed(xy).tolist()
-        circles = [(radius + 0.7, BLACK), (radius, colour), *[(radius * 0.45, BLACK)] * hollow]
-        for size, fill in circles:
-            cv2.circle(self.pixels, centre, round(size * 2**_SHIFT), fill, -1, cv2.LINE_AA, _SHIFT)
+        radius = (0.8 + self.pen) * scale * (2 / 3 if self.faint else 1)
+        discs = [(radius + 0.7, BLACK), (radius, colour)]
+        if hollow:
+            discs.append((radius * 0.45, BLACK))
+        for size, fill in discs:
+            cv2.circle(self.pixels, _fixed(xy).tolist(), round(size * 2**_SHIFT), fill, -1, cv2.LINE_AA, _SHIFT)
 
     def tint(self, areas: Sequence[tuple[Sequence[Floats], Colour]]) -> None:
-        if self.faint or not areas:
+        if self.faint or self.dash or not areas:
             return
         layer = self.pixels.copy()
         for rings, colour in areas:
             cv2.fillPoly(layer, [_fixed(ring) for ring in rings], colour, cv2.LINE_AA, _SHIFT)
-        cv2.addWeighted(layer, 0.22, self.pixels, 0.78, 0, self.pixels)
+        cv2.addWeighted(layer, _TINT, self.pixels, 1 - _TINT, 0, self.pixels)
 
-    def tag(self, text: str, x: float, y: float, colour: Colour) -> None:
-        """Text that stands on (x, y), or near it, to stay in the image and clear of other tags."""
-        text = " ".join(text.split())
-        self._tags.append((text if len(text) <= _LONGEST_TAG else text[: _LONGEST_TAG - 3] + "...", x, y, colour))
+    def symbol(self, strokes: Sequence[Floats], centre: Floats, colour: Colour) -> None:
+        """Draw a sign, whose strokes lie between -1 and 1, with a black edge that shows on any ground."""
+        placed = [centre + stroke * (2 * self.pen + 3) for stroke in strokes]
+        self._strokes(placed, BLACK, self.pen + 2)
+        self._strokes(placed, colour, self.pen)
 
-    def finish(self) -> Image:
-        if not self._tags:
-            return self.pixels
-        picture = Pillow.fromarray(self.pixels)
-        pen, margin, height = ImageDraw.Draw(picture), self.text_size // 5, round(self.text_size * 1.2)
-        taken = np.zeros((self.height, self.width), bool)
-        for text, x, y, colour in self._tags:
-            font = font_for(text, self.text_size, self._font)
-            width = font.getlength(text) + 2 * margin
-            left = int(max(min(x - self.pen / 2, self.width - width), 0))
-            tops = [int(max(min(y + down * height, self.height) - height, 0)) for down in (0, 1, -1, 2)]
-            top = min(tops, key=lambda top: taken[top : top + height, left : left + int(width)].sum())
-            taken[top : top + height, left : left + int(width)] = True
-            pen.rectangle((left, top, left + width - 1, top + height - 1), colour)
-            ink = BLACK if np.dot(colour, (0.3, 0.6, 0.1)) > 120 else WHITE
-            pen.text((left + margin, top + height / 2), text, ink, font, anchor="lm")
-        return np.array(picture)
+    def _strokes(self, lines: Sequence[Floats], colour: Colour, pen: int, closed: bool = False) -> None:
+        cv2.polylines(self.pixels, [_fixed(line) for line in lines], closed, colour, pen, cv2.LINE_AA, _SHIFT)
+
+
+def _dashes(xy: Floats, length: float) -> list[Floats]:
+    """A line cut into dashes, with gaps as long. Each dash has a middle point, so that it can follow a corner."""
+    xy = np.clip(xy, -_FURTHEST, _FURTHEST)
+    along = np.concatenate([[0], np.linalg.norm(np.diff(xy, axis=0), axis=1).cumsum()])
+    count = int(np.clip(round(along[-1] / (2 * length)), 2, _MAX_DASHES))
+    stops = (np.arange(count)[:, None] + [0, 0.25, 0.5]) * along[-1] / count  # (dashes, 3)
+    return list(np.stack([np.interp(stops, along, xy[:, 0]), np.interp(stops, along, xy[:, 1])], axis=-1))
 
 
 def _fixed(xy: Floats) -> Any:

@@ -4,19 +4,34 @@ import colorsys
 import os
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._base.checks import Bools, Floats, Ints
 from .._base.files import PathLike
-from .._base.images import Image
-from ..columns import Categories, Skeleton, TrackIds
-from ..columns._geometry import OUTLINE, Colour
-from ..columns._objects import Objects
-from ._canvas import WHITE, Canvas, displayable
+from .._base.images import Image, to_uint8
+from ..columns import OUTLINE, Categories, Colour, Objects, Skeleton, TrackIds
+from ._canvas import WHITE, Canvas
+from ._outcomes import FALSE_ALARM, HIT, MISS, WRONG_CLASS, Outcome
+from ._tags import Tag, write_tags
 
-_CROWD = 30  # objects; past it, tags would hide them, so a class is named once and then known by its colour
+if TYPE_CHECKING:
+    from ..metrics import Match
+
+_CROWD = 30  # objects; in a picture with more, only what matters most is drawn
+_SMALL_OBJECT = 0.03  # of the image's area; a tag may stand inside a larger box
 _GOLDEN = 0.618034  # steps round the colour wheel that keep any run of classes far apart
+
+
+class _Group(NamedTuple):
+    """Objects that are drawn in one way."""
+
+    objects: Objects
+    colours: list[Colour]
+    texts: list[str]
+    outcome: Outcome | None = None
+    faint: bool = False
 
 
 def objects(
@@ -28,44 +43,112 @@ def objects(
     labels: bool = True,
     order: bool = False,
     truth: Objects | None = None,
+    match: "Match | Literal[False] | None" = None,
+    task: str | None = None,
     beside: bool = False,
     font: PathLike | None = None,
 ) -> Image:
-    """A new (H, W, 3) uint8 RGB array from an array, a CHW tensor or a PIL image, with the objects on it.
+    """Draw objects on a copy of their image.
 
-    Objects are stretched from their own size to the image's. `skeleton` is a dataset's, and gives the limbs
-    and sides: left is orange and right blue. `order` numbers and joins the objects in sequence. `truth` goes
-    under them in white or, with `beside`, on a copy of the image to the left. `font` is a font file.
+    A box is left out where its object has an outline. Tags keep off objects and one another, and in a crowd those
+    without a free place are left out.
+
+    Args:
+        image: An array, a CHW tensor, a PIL image or a path. The objects are stretched from their size to its.
+        objects: What to draw. Each class has a colour.
+        class_names: The names of the labels.
+        skeleton: A dataset's. It gives the limbs and the sides: left is orange, and right is blue.
+        labels: Whether to tag each object with its class and score.
+        order: Whether to number and join the objects in sequence.
+        truth: The ground truth. Objects are then drawn as hits, misses, false alarms and wrong classes: see `legend`.
+        match: The pairing with the truth, by default that of `metrics.match`. Objects that it does not list are not
+            drawn. With False there is none, and the truth goes under the objects in white.
+        task: The geometry to draw and to pair by, such as "boxes". By default all of it is drawn.
+        beside: Whether to draw the truth on a second copy of the image, to the left, and not to pair by default.
+        font: A font file.
+
+    Returns:
+        A new (H, W, 3) uint8 RGB array, twice as wide with `beside`.
 
     >>> picture = objects(np.zeros((64, 64, 3), np.uint8), Objects(points=[[0.5, 0.5]], width=1, height=1))
     >>> picture.shape, bool(picture[32, 32].any())
     ((64, 64, 3), True)
     """
-    pixels = displayable(image)
-    panels = []
-    for shown in [truth, objects] if beside and truth is not None else [objects]:
-        canvas = Canvas(pixels.copy(), None if font is None else os.fspath(font))
+    pixels = to_uint8(image)
+    shown = _fitted(objects, pixels)
+    truth = None if truth is None else _fitted(truth, pixels)
+    if truth is not None and match is None and not beside:
+        match = _default_match(truth, shown, task)
+
+    if truth is not None and match:
+        panels = [_by_outcome(truth, shown, match, class_names)]
+    elif truth is not None and not beside:
+        panels = [[_underlay(truth), _by_class(shown, class_names)]]
+    else:
+        panels = [[_by_class(shown, class_names)]]
+    if truth is not None and beside:
+        panels.insert(0, [_by_class(truth, class_names)])
+
+    pictures = []
+    for groups in panels:
+        canvas = Canvas(pixels.copy())
         canvas.skeleton = skeleton
-        if truth is not None and not beside:
-            _geometry(canvas, _fitted(truth, canvas), [WHITE] * len(truth), faint=True)
-        shown = _fitted(shown, canvas)
-        if geometry := shown.geometry().values():  # an object with none of it has no place for a tag
-            shown = shown[np.any([column.present() for column in geometry], axis=0)]
-        colours = _colours(shown, class_names)
         canvas.ordered = order
-        _geometry(canvas, shown, colours, faint=False)
-        _captions(canvas, shown, colours, _names(shown, class_names) if labels else [""] * len(shown), order)
-        panels.append(canvas.finish())
-    return np.hstack(panels)
+        crowded = sum(len(group.objects) for group in groups if not group.faint) > _CROWD
+        groups = [_only_task(group, task) for group in groups if not (crowded and group.faint and match)]
+        for group in groups:
+            _draw_group(canvas, group, crowded)
+        occupied = _occupied(canvas, pixels, groups)
+        tags = _tags(canvas, groups, crowded) if labels else []
+        if order and (truth is None or not match):
+            tags = _numbered(canvas, groups[-1], labels)
+        pictures.append(write_tags(canvas, tags, occupied, None if font is None else os.fspath(font)))
+    return np.hstack(pictures)
 
 
-def _fitted(shown: Objects, canvas: Canvas) -> Objects:
+def _fitted(shown: Objects, pixels: Image) -> Objects:
     if not isinstance(shown, Objects):
         raise ValueError(f"Expected the Objects of one image, got {type(shown).__name__}.")
-    return shown.resized(width=canvas.width, height=canvas.height)
+    return shown.resized(width=pixels.shape[1], height=pixels.shape[0])
 
 
-def _colours(shown: Objects, class_names: Sequence[str]) -> list[Colour]:
+def _default_match(truth: Objects, predicted: Objects, task: str | None) -> "Match | Literal[False]":
+    from ..metrics import match
+
+    try:
+        return match(truth, predicted, task=task)
+    except ValueError:  # they have no geometry or classes in common, and can still be looked at together
+        return False
+
+
+def _by_class(shown: Objects, class_names: Sequence[str]) -> _Group:
+    return _Group(shown, _class_colours(shown, class_names), _captions(shown, class_names))
+
+
+def _underlay(truth: Objects) -> _Group:
+    return _Group(truth, [WHITE] * len(truth), [""] * len(truth), faint=True)
+
+
+def _by_outcome(truth: Objects, predicted: Objects, match: "Match", class_names: Sequence[str]) -> list[_Group]:
+    """From the bottom up, so that errors lie on top."""
+
+    def group(outcome: Outcome, source: Objects, indices: Ints, texts: list[str]) -> _Group:
+        return _Group(source[indices], [outcome.colour] * len(indices), texts, outcome)
+
+    true_names = _names(truth, class_names)
+    captions = _captions(predicted, class_names)
+    hits = match.pairs[:, 1]
+    confusions = [f"{captions[index]}, but is {true_names[true]}" for true, index in match.wrong_class]
+    return [
+        _underlay(truth[np.concatenate([match.pairs[:, 0], match.wrong_class[:, 0]])]),
+        group(HIT, predicted, hits, [captions[index] for index in hits]),
+        group(FALSE_ALARM, predicted, match.false_alarms, [captions[index] for index in match.false_alarms]),
+        group(MISS, truth, match.missed, [f"missed {true_names[index]}" for index in match.missed]),
+        group(WRONG_CLASS, predicted, match.wrong_class[:, 1], confusions),
+    ]
+
+
+def _class_colours(shown: Objects, class_names: Sequence[str]) -> list[Colour]:
     """By class, or by text. A text that is a class's name has that class's colour."""
     keys = [0] * len(shown)
     if shown.labels is not None:
@@ -73,51 +156,124 @@ def _colours(shown: Objects, class_names: Sequence[str]) -> list[Colour]:
     elif shown.texts is not None:
         known = {name: label for label, name in enumerate(class_names)}
         keys = [known.get(text, zlib.crc32(text.encode(errors="replace")) % 997) for text in shown.texts]
-    shades = (colorsys.hsv_to_rgb((0.36 + key * _GOLDEN) % 1, (0.85, 0.6)[key // 5 % 2], 255) for key in keys)
-    return [(round(red), round(green), round(blue)) for red, green, blue in shades]
+    colours = []
+    for key in keys:
+        hue = (0.36 + key * _GOLDEN) % 1
+        saturation = 0.6 if key // 5 % 2 else 0.85
+        red, green, blue = colorsys.hsv_to_rgb(hue, saturation, 255)
+        colours.append((round(red), round(green), round(blue)))
+    return colours
 
 
 def _names(shown: Objects, class_names: Sequence[str]) -> list[str]:
-    names = shown.texts or [""] * len(shown)
-    if shown.texts is None and shown.labels is not None:
+    """Each object's text, or else its class."""
+    names = [""] * len(shown)
+    if shown.labels is not None:
         names = [str(class_names[label]) if label < len(class_names) else f"class {label}" for label in shown.labels]
-    for column, kind in shown._schema.items():
+    return names if shown.texts is None else [text or name for text, name in zip(shown.texts, names, strict=True)]
+
+
+def _captions(shown: Objects, class_names: Sequence[str]) -> list[str]:
+    """Such as "cat, colour 3: 0.93": the name, any further categories and track ids, and the score."""
+    captions = _names(shown, class_names)
+    for column, kind in shown.column_types.items():
         if kind in (Categories, TrackIds) and column != "labels":
-            values = zip(names, getattr(shown, column).tolist(), strict=True)
-            names = [f"{name}, {column} {value}".removeprefix(", ") if value >= 0 else name for name, value in values]
-    if shown.scores is not None:
-        return [
-            f"{name}: {score:.2f}" if name else f"{score:.2f}" for name, score in zip(names, shown.scores, strict=True)
-        ]
-    if len(names) <= _CROWD:
-        return names
-    first = {name: i for i, name in reversed(list(enumerate(names)))}
-    return [name if first[name] == i else "" for i, name in enumerate(names)]
+            for index, value in enumerate(shown.column(column).values.tolist()):
+                if value >= 0:
+                    captions[index] = f"{captions[index]}, {column} {value}".removeprefix(", ")
+    if shown.scores is None:
+        return captions
+    return [f"{text}: {score:.2f}".removeprefix(": ") for text, score in zip(captions, shown.scores, strict=True)]
 
 
-def _geometry(canvas: Canvas, shown: Objects, colours: list[Colour], faint: bool) -> None:
+def _only_task(group: _Group, task: str | None) -> _Group:
+    geometry = group.objects.geometry()
+    if task not in geometry or not geometry[task].present().all():
+        return group
+    return group._replace(objects=group.objects.replace(**dict.fromkeys(geometry.keys() - {task})))
+
+
+def _draw_group(canvas: Canvas, group: _Group, crowded: bool) -> None:
+    canvas.dash = group.outcome.dash if group.outcome else 0
+    outlined = np.zeros(len(group.objects), bool)
+    drawn = np.zeros(len(group.objects), bool)
+    for name, column in group.objects.geometry().items():  # the most detailed first
+        wanted = column.present()
+        if name == "boxes":
+            wanted = wanted & ~(drawn if crowded else outlined)
+        canvas.faint = group.faint or (name == "boxes" and drawn.all())
+        indices = np.flatnonzero(wanted)
+        column.take(indices).draw(canvas, [group.colours[index] for index in indices])
+        drawn |= wanted
+        outlined |= wanted & (column.detail >= OUTLINE)
+    canvas.dash = 0
+    boxes = group.objects.extents()
+    if group.outcome and boxes is not None:
+        for box in boxes[drawn]:
+            canvas.symbol(group.outcome.sign, (box[:2] + box[2:]) / 2, group.outcome.colour)
+
+
+def _occupied(canvas: Canvas, original: Image, groups: list[_Group]) -> Bools:
+    """The pixels that a tag should not cover: all that were drawn on, and the insides of small boxes."""
+    occupied = np.asarray((canvas.pixels != original).any(axis=2))
+    limits = [canvas.width, canvas.height] * 2
+    for group in groups:
+        boxes = group.objects.extents()
+        if boxes is None:
+            continue
+        for left, top, right, bottom in np.clip(boxes[~_is_outlined(group.objects)], 0, limits).astype(int):
+            if (right - left) * (bottom - top) < _SMALL_OBJECT * occupied.size:
+                occupied[top:bottom, left:right] = True
+    return occupied
+
+
+def _is_outlined(shown: Objects) -> Bools:
     outlined = np.zeros(len(shown), bool)
-    for name, column in shown.geometry().items():
-        thin = faint | (outlined & (name == "boxes"))  # a box is thin where an outline says more
-        for style in (True, False):
-            chosen, canvas.faint = np.flatnonzero(thin == style), style
-            column.take(chosen).draw(canvas, [colours[i] for i in chosen])
+    for column in shown.geometry().values():
         outlined |= column.present() & (column.detail >= OUTLINE)
+    return outlined
 
 
-def _captions(canvas: Canvas, shown: Objects, colours: list[Colour], names: list[str], order: bool) -> None:
-    geometry, boxes = shown.geometry(), shown.extents()
+def _tags(canvas: Canvas, groups: list[_Group], crowded: bool) -> list[Tag]:
+    """Errors choose their places first. In a crowd, hits have no tag, and a tag that repeats another is left out."""
+    tags = []
+    for group in reversed(groups):
+        if crowded and group.outcome is HIT:
+            continue
+        own = [tag for tag in _group_tags(canvas, group) if tag and tag.text.strip()]
+        if crowded:
+            own = list({tag.text: tag._replace(optional=True) for tag in own}.values())
+            if group.outcome is None:  # one tag a class stays whatever it covers, to say what its colour means
+                for index in {tag.colour: index for index, tag in enumerate(own)}.values():
+                    own[index] = own[index]._replace(optional=False)
+        tags += sorted(own, key=lambda tag: tag.optional)
+    return tags
+
+
+def _group_tags(canvas: Canvas, group: _Group) -> list[Tag | None]:
+    """One for each object, or None where it has no geometry to stand beside."""
+    shown = group.objects
+    boxes = shown.extents()
+    present = np.full(len(shown), boxes is None)
     if boxes is None:  # captions, one under the other
-        boxes = np.outer(np.arange(1, len(shown) + 1), (0, 1.3, 0, 1.3)) * canvas.text_size
-    places = boxes[:, :2].copy()
-    for column in () if "boxes" in geometry else reversed(geometry.values()):
-        places[column.present()] = column.tag_places(2 * canvas.pen + 2)[column.present()]
-    if order and len(shown):
-        centres, canvas.faint = (boxes[:, :2] + boxes[:, 2:]) / 2, True
-        canvas.line(centres, WHITE)
-        for centre in centres:
-            canvas.dot(centre, WHITE, scale=0.9)
-        names = [f"#{i}, {name}" if name else f"#{i}" for i, name in enumerate(names)]
-    for name, (x, y), colour in zip(names, places.tolist(), colours, strict=True):
-        if name.strip():
-            canvas.tag(name, x, y, colour)
+        boxes = np.outer(np.arange(1, len(shown) + 1), (0, 1.4, 0, 1.4)) * canvas.text_size
+    anchors: Floats = boxes[:, :2].copy()
+    for column in reversed(shown.geometry().values()):
+        present |= column.present()
+        if shown.boxes is None or column.detail >= OUTLINE:
+            anchors[column.present()] = column.tag_places(2 * canvas.pen + 2)[column.present()]
+    rows = zip(group.texts, group.colours, anchors, boxes, present, strict=True)
+    return [Tag(text, colour, anchor, box, False) if is_there else None for text, colour, anchor, box, is_there in rows]
+
+
+def _numbered(canvas: Canvas, group: _Group, labels: bool) -> list[Tag]:
+    """Join the objects' centres in sequence, and give tags that begin with their numbers."""
+    tags = [tag for tag in _group_tags(canvas, group) if tag]
+    if not tags:
+        return []
+    centres = np.array([(tag.box[:2] + tag.box[2:]) / 2 for tag in tags])
+    canvas.faint = True
+    canvas.line(centres, WHITE)
+    for centre in centres:
+        canvas.dot(centre, WHITE, scale=0.9)
+    return [tag._replace(text=f"#{i}, {tag.text}" if labels and tag.text else f"#{i}") for i, tag in enumerate(tags)]

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from pix2seq_tok.cli import _terminal
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
@@ -12,7 +14,7 @@ import pytest
         ("roundtrip --bins many", "whole numbers"),
         ("roundtrip --task masks", "masks"),
         ("roundtrip --tokenizer cut.json", "cut.json"),
-        ("roundtrip --format qwen2.5-vl", "max"),
+        ("roundtrip --format qwen2.5-vl", "--max-pixels"),
         ("roundtrip --format gemini --bins 5", "--bins cannot be used"),
         ("encode DATA", "--out"),
         ("encode DATA --out DATA", "is an input"),
@@ -29,3 +31,10 @@ def test_bad_input_is_one_line(run, dataset, arguments, message):
     [line] = done.err.splitlines()
     assert line.startswith("error: ") and message in line
     assert [path.name for path in Path().iterdir()] == ["cut.json"]
+
+
+def test_an_argument_in_a_message_is_shown_as_the_commands_flag(run, capsys):
+    run("show", "--help")
+    _terminal.note('Pass overwrite=True, split="a b" (or count=3, labels=False, font=FILE), not tile=9 or x/count=3.')
+    expected = "Pass --overwrite, --split 'a b' (or --count 3, --no-labels, --font FILE), not tile=9 or x/count=3.\n"
+    assert capsys.readouterr().err == expected

@@ -101,3 +101,10 @@ def test_the_track_ids_of_predictions_are_written_beside_them(run, plain):
         Path("results.json").write_text(json.dumps([a | {"track_ids": track} for a in document["annotations"]]))
         run("show", plain, "--predictions", "results.json", "--count", 1, "--out", track)
     assert len({path.read_bytes() for path in Path().glob("*/*.png")}) == 2
+
+
+def test_predictions_begin_with_the_worst_image(run, plain):
+    [first, _] = json.loads(Path(plain).read_text())["annotations"]
+    Path("results.json").write_text(json.dumps([first | {"score": 0.9}]))
+    run("show", plain, "--predictions", "results.json", "--out", "drawn")
+    assert sorted(path.name for path in Path("drawn").iterdir()) == ["001_1.png", "002_0.png"]
