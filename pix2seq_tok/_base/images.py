@@ -5,7 +5,6 @@
 
 import os
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,9 @@ from numpy.typing import NDArray
 
 from .checks import as_array
 from .files import PathLike
-from .image_files import _EXIF_ORIENTATION, decode, probe
+from .image_files import decode
+from .image_files import probe as probe
 from .rasters import Raster, Scaling, is_deep_tiff, is_raster, rounded_to_uint8
-
-__all__ = ["_EXIF_ORIENTATION", "Image", "as_rgb", "open_image", "probe", "read_image", "read_size", "to_uint8"]
 
 Image = NDArray[Any]  # (H, W, 3) RGB: uint8, or float32 in [0, 1]
 
@@ -99,10 +97,6 @@ def open_image(path: Any, scaling: Scaling | None = None) -> Any:
     if _is_path(path) and (is_raster(path) or is_deep_tiff(path)):
         return Raster(path, scaling)
     return to_uint8(path, scaling)
-
-
-def read_image(path: Path) -> Image:
-    return as_rgb(path)
 
 
 def read_size(path: PathLike) -> tuple[int, int]:

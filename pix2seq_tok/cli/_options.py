@@ -1,14 +1,13 @@
 """The options that commands share, and what they load."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from .. import formats, readers, scenes
-from .._base import outputs
 from .._base.errors import naming
+from .._base.outputs import Guard
 from .._base.progress import progress
 from ..columns import Annotations
 from ..task import Task as TaskOfDataset
@@ -36,7 +35,6 @@ Format = Annotated[str | None, FORMAT]
 MinPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's min_pixels.")]
 MaxPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's max_pixels.")]
 
-Input = Path | Annotations | Iterable[Path] | None
 
 
 def load_dataset(
@@ -92,9 +90,5 @@ def refuse_with(option: str, **others: object) -> None:
             raise ValueError(f"--{name.replace('_', '-')} cannot be used {option}. Leave one of them out.")
 
 
-def Guard(*inputs: Input) -> outputs.Guard:
-    return outputs.Guard(*inputs, overwrite=True)
-
-
-def refuse_overwriting(out: Path, *inputs: Input) -> None:
-    Guard(*inputs).check(out)
+def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
+    Guard(*inputs, overwrite=True).check(out)

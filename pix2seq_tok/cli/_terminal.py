@@ -14,7 +14,6 @@ from rich.console import Console
 from rich.table import Table
 
 from .._base.files import is_stream
-from .._base.progress import progress as progress
 
 # What a terminal obeys rather than shows: control codes, changes of direction, and bytes of a name that are not text.
 _OBEYED = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -64,7 +64,7 @@ class Canvas:
 
     def symbol(self, strokes: Sequence[Floats], centre: Floats, colour: Colour) -> None:
         """Draw a sign, whose strokes lie between -1 and 1, with a black edge that shows on any ground."""
-        placed = [centre + stroke * (2 * self.pen + 3) for stroke in strokes]
+        placed = [centre + stroke * (2 * self.pen + 4) for stroke in strokes]
         self._strokes(placed, BLACK, self.pen + 2)
         self._strokes(placed, colour, self.pen)
 

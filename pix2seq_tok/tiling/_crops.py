@@ -123,7 +123,7 @@ class _Windows(Sequence[Image]):
     def _open(self, row: int) -> Any:
         if self.scaling is None:
             return self.source.image(row)
-        image = open_image(self.source._images.fetch(row), self.scaling)
+        image = open_image(self.source.image_source(row), self.scaling)
         width, height = np.rint(self.source.sizes[row])
         if image.shape[:2] != (height, width) and (width, height) != (1, 1):  # normalized objects fit any image
             raise ValueError(

@@ -13,8 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from .._base.checks import Bools, Floats, Ints
-from ..columns import Geometry, unmixed
-from ..columns._seams import SLACK
+from ..columns import SLACK, Geometry, unmixed
 
 Shapes = NDArray[Any]
 

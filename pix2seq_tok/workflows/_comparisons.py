@@ -213,7 +213,7 @@ class _ImagesOrBlanks(Sequence[Image]):
 
 def _drawable(objects: Objects) -> Objects:
     """With run-length masks as outlines, and without scores that are all 1, as those of results without any are."""
-    objects = readers.with_traced_masks(objects)
+    objects = readers.with_traced_masks(objects).replace(rle_masks=None, file_areas=None)
     return objects.replace(scores=None) if objects.scores is not None and (objects.scores == 1).all() else objects
 
 

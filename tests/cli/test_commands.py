@@ -18,7 +18,7 @@ from pix2seq_tok.cli import _terminal
         ("roundtrip --format gemini --bins 5", "--bins cannot be used"),
         ("encode DATA", "--out"),
         ("encode DATA --out DATA", "is an input"),
-        ("decode cut.json --out x.json", "Pass --tokenizer"),
+        ("decode cut.json --out x.json", "--format FILE"),
         ("evaluate DATA cut.json", "cut.json"),
         ("export DATA --format paligemma --out x.jsonl", "cannot hold the label"),
         ("export DATA --format other --out x.jsonl", "florence2"),

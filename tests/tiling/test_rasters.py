@@ -9,7 +9,7 @@ import rasterio
 from PIL import Image
 
 from pix2seq_tok import geo, readers
-from pix2seq_tok._base.images import read_image, read_size
+from pix2seq_tok._base.images import as_rgb, read_size
 from tests.tiling.support import geotiff
 
 RAMP = np.tile(np.arange(100, 1100, 10, dtype=np.uint16), (60, 1))
@@ -70,20 +70,20 @@ def test_a_palette_gives_its_colours(tmp_path):
     path = geotiff(tmp_path / "a.tif", np.eye(4, dtype=np.uint8), photometric="palette")
     with rasterio.open(path, "r+") as file:
         file.write_colormap(1, {0: (9, 8, 7), 1: (200, 0, 50)})
-    assert read_image(path)[0, :2].tolist() == [[200, 0, 50], [9, 8, 7]]
+    assert as_rgb(path)[0, :2].tolist() == [[200, 0, 50], [9, 8, 7]]
 
 
 def test_a_file_cut_short_is_named(tmp_path):
     path = geotiff(tmp_path / "a.tif", RAMP)
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(ValueError, match="a.tif is corrupt or cut short"):
-        read_image(path)
+        as_rgb(path)
 
 
 def test_ordinary_images_stay_as_they_are(tmp_path):
     Image.fromarray(RAMP).save(tmp_path / "deep.tif")
     Image.new("RGB", (4, 3), (1, 2, 3)).save(tmp_path / "misnamed.tif", "PNG")
-    np.testing.assert_allclose(read_image(tmp_path / "deep.tif")[..., 0], RAMP / 65535, rtol=1e-6)
+    np.testing.assert_allclose(as_rgb(tmp_path / "deep.tif")[..., 0], RAMP / 65535, rtol=1e-6)
     assert geo.open_image(tmp_path / "misnamed.tif")[0, 0].tolist() == [1, 2, 3]
     assert geo.Scaling.of([tmp_path / "misnamed.tif"]) is None
 
@@ -91,9 +91,9 @@ def test_ordinary_images_stay_as_they_are(tmp_path):
 def test_without_the_extra_a_geotiff_still_opens(tmp_path, monkeypatch):
     deep, plain = geotiff(tmp_path / "a.tif", RAMP), geotiff(tmp_path / "b.tif", RAMP.astype(np.uint8))
     monkeypatch.setitem(sys.modules, "rasterio", None)
-    assert read_image(plain).shape == (60, 100, 3)
+    assert as_rgb(plain).shape == (60, 100, 3)
     with pytest.raises(ImportError, match=r"pix2seq-tok\[geo\]"):
-        read_image(deep)
+        as_rgb(deep)
 
 
 def test_the_real_sixteen_bit_tile_is_not_black(shared):
