@@ -36,7 +36,6 @@ MinPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's m
 MaxPixels = Annotated[int | None, Option(help="For qwen2.5-vl: the processor's max_pixels.")]
 
 
-
 def load_dataset(
     path: Path | None, split: str | None, images: Path | None, task: str | None = None, tokenizer: Path | None = None
 ) -> Annotations:

@@ -56,8 +56,8 @@ def plain(text: str) -> str:
 
 
 def say(message: str) -> None:
-    """One line of a command's result."""
-    print(plain(message))
+    """One line of a command's result, with any argument spelt as its flag."""
+    print(plain(_ARGUMENT.sub(_as_flag, message)))
 
 
 def wrote(what: str, out: Path) -> None:
