@@ -62,11 +62,13 @@ class Canvas:
             cv2.fillPoly(layer, [_fixed(ring) for ring in rings], colour, cv2.LINE_AA, _SHIFT)
         cv2.addWeighted(layer, _TINT, self.pixels, 1 - _TINT, 0, self.pixels)
 
-    def symbol(self, strokes: Sequence[Floats], centre: Floats, colour: Colour) -> None:
+    def symbol(self, strokes: Sequence[Floats], centre: Floats, colour: Colour, *, small: bool = False) -> None:
         """Draw a sign, whose strokes lie between -1 and 1, with a black edge that shows on any ground."""
-        placed = [centre + stroke * (2 * self.pen + 4) for stroke in strokes]
-        self._strokes(placed, BLACK, self.pen + 2)
-        self._strokes(placed, colour, self.pen)
+        radius = self.pen + 1.5 if small else 2 * self.pen + 4
+        pen = (self.pen + 1) // 2 if small else self.pen
+        placed = [centre + stroke * radius for stroke in strokes]
+        self._strokes(placed, BLACK, pen + 1 if small else pen + 2)
+        self._strokes(placed, colour, pen)
 
     def _strokes(self, lines: Sequence[Floats], colour: Colour, pen: int, closed: bool = False) -> None:
         cv2.polylines(self.pixels, [_fixed(line) for line in lines], closed, colour, pen, cv2.LINE_AA, _SHIFT)

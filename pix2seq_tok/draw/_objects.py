@@ -6,7 +6,9 @@ import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import cv2
 import numpy as np
+import shapely
 
 from .._base.checks import Bools, Floats, Ints
 from .._base.files import PathLike
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from ..metrics import Match
 
 _CROWD = 30  # objects; in a picture with more, only what matters most is drawn
+_FEW = 8  # objects; in a picture with more, a tag is left out rather than cover one
+_SMALL_SIDE = 16  # widths of the pen; a smaller object gets a smaller sign
 _SMALL_OBJECT = 0.03  # of the image's area; a tag may stand inside a larger box
 _GOLDEN = 0.618034  # steps round the colour wheel that keep any run of classes far apart
 
@@ -50,8 +54,8 @@ def objects(
 ) -> Image:
     """Draw objects on a copy of their image.
 
-    A box is left out where its object has an outline. Tags keep off objects and one another, and in a crowd those
-    without a free place are left out.
+    A box is left out where its object has an outline. Tags keep off objects and one another, and among many objects
+    those without a free place are left out.
 
     Args:
         image: An array, a CHW tensor, a PIL image or a path. The objects are stretched from their size to its.
@@ -94,12 +98,13 @@ def objects(
         canvas = Canvas(pixels.copy())
         canvas.skeleton = skeleton
         canvas.ordered = order
-        crowded = sum(len(group.objects) for group in groups if not group.faint) > _CROWD
+        count = sum(len(group.objects) for group in groups if not group.faint)
+        crowded = count > _CROWD
         groups = [_only_task(group, task) for group in groups if not (crowded and group.faint and match)]
         for group in groups:
             _draw_group(canvas, group, crowded)
         occupied = _occupied(canvas, pixels, groups)
-        tags = _tags(canvas, groups, crowded) if labels else []
+        tags = _tags(canvas, groups, count) if labels else []
         if order and (truth is None or not match):
             tags = _numbered(canvas, groups[-1], labels)
         pictures.append(write_tags(canvas, tags, occupied, None if font is None else os.fspath(font)))
@@ -138,12 +143,13 @@ def _by_outcome(truth: Objects, predicted: Objects, match: "Match", class_names:
     true_names = _names(truth, class_names)
     captions = _captions(predicted, class_names)
     hits = match.pairs[:, 1]
+    missed = ["missed" if len(class_names) == 1 else f"missed {true_names[index]}" for index in match.missed]
     confusions = [f"{captions[index]}, but is {true_names[true]}" for true, index in match.wrong_class]
     return [
         _underlay(truth[np.concatenate([match.pairs[:, 0], match.wrong_class[:, 0]])]),
         group(HIT, predicted, hits, [captions[index] for index in hits]),
         group(FALSE_ALARM, predicted, match.false_alarms, [captions[index] for index in match.false_alarms]),
-        group(MISS, truth, match.missed, [f"missed {true_names[index]}" for index in match.missed]),
+        group(MISS, truth, match.missed, missed),
         group(WRONG_CLASS, predicted, match.wrong_class[:, 1], confusions),
     ]
 
@@ -176,6 +182,8 @@ def _names(shown: Objects, class_names: Sequence[str]) -> list[str]:
 def _captions(shown: Objects, class_names: Sequence[str]) -> list[str]:
     """Such as "cat, colour 3: 0.93": the name, any further categories and track ids, and the score."""
     captions = _names(shown, class_names)
+    if len(class_names) == 1 and shown.scores is not None and shown.texts is None:  # the only class needs no name
+        captions = [""] * len(shown)
     for column, kind in shown.column_types.items():
         if kind in (Categories, TrackIds) and column != "labels":
             for index, value in enumerate(shown.column(column).values.tolist()):
@@ -210,65 +218,75 @@ def _draw_group(canvas: Canvas, group: _Group, crowded: bool) -> None:
     boxes = group.objects.extents()
     if group.outcome and boxes is not None:
         for box in boxes[drawn]:
-            canvas.symbol(group.outcome.sign, (box[:2] + box[2:]) / 2, group.outcome.colour)
+            small = 0 < min(box[2:] - box[:2]) < _SMALL_SIDE * canvas.pen  # a point has its sign round it
+            canvas.symbol(group.outcome.sign, (box[:2] + box[2:]) / 2, group.outcome.colour, small=small)
 
 
 def _occupied(canvas: Canvas, original: Image, groups: list[_Group]) -> Bools:
-    """The pixels that a tag should not cover: all that were drawn on, and the insides of small boxes."""
-    occupied = np.asarray((canvas.pixels != original).any(axis=2))
-    limits = [canvas.width, canvas.height] * 2
+    """The pixels that a tag should not cover: all that were drawn on, and the insides of outlines and small boxes."""
+    occupied = (canvas.pixels != original).any(axis=2).astype(np.uint8)
+    limit = 2 * max(occupied.shape)
     for group in groups:
-        boxes = group.objects.extents()
-        if boxes is None:
-            continue
-        for left, top, right, bottom in np.clip(boxes[~_is_outlined(group.objects)], 0, limits).astype(int):
-            if (right - left) * (bottom - top) < _SMALL_OBJECT * occupied.size:
-                occupied[top:bottom, left:right] = True
-    return occupied
+        for shape, is_outline in zip(*_shapes(group.objects), strict=True):
+            if shape is not None and (is_outline or shape.area < _SMALL_OBJECT * occupied.size):
+                for ring in shapely.get_rings(shapely.get_parts(shape)):
+                    corners = shapely.get_coordinates(ring).clip(-limit, limit).astype(np.int32)
+                    cv2.fillPoly(occupied, [corners], (1,))
+    return occupied > 0
 
 
-def _is_outlined(shown: Objects) -> Bools:
-    outlined = np.zeros(len(shown), bool)
-    for column in shown.geometry().values():
-        outlined |= column.present() & (column.detail >= OUTLINE)
-    return outlined
+def _shapes(shown: Objects) -> tuple[Any, Bools]:
+    """Each object's outline, or else its box, or None if it has no geometry; and which of them are outlines."""
+    shapes = np.full(len(shown), None)
+    is_outline = np.zeros(len(shown), bool)
+    for column in reversed(shown.geometry().values()):  # the most detailed comes last, and wins
+        present = column.present()
+        if column.detail >= OUTLINE:
+            shapes[present] = column.shapes()[present]
+            is_outline |= present
+        else:
+            shapes[present] = shapely.box(*shown.extents()[present].T)  # type: ignore[index]
+    return shapes, is_outline
 
 
-def _tags(canvas: Canvas, groups: list[_Group], crowded: bool) -> list[Tag]:
+def _tags(canvas: Canvas, groups: list[_Group], count: int) -> list[Tag]:
     """Errors choose their places first. In a crowd, hits have no tag, and a tag that repeats another is left out."""
     tags = []
     for group in reversed(groups):
-        if crowded and group.outcome is HIT:
+        if count > _CROWD and group.outcome is HIT:
             continue
-        own = [tag for tag in _group_tags(canvas, group) if tag and tag.text.strip()]
-        if crowded:
-            own = list({tag.text: tag._replace(optional=True) for tag in own}.values())
-            if group.outcome is None:  # one tag a class stays whatever it covers, to say what its colour means
-                for index in {tag.colour: index for index, tag in enumerate(own)}.values():
-                    own[index] = own[index]._replace(optional=False)
+        may_be_left_out = count > _FEW and bool(group.objects.geometry())
+        own = [tag._replace(optional=may_be_left_out) for tag in _group_tags(canvas, group) if tag.text.strip()]
+        if count > _CROWD:
+            own = list({tag.text: tag for tag in own}.values())
+        last_of_colour = {tag.colour: index for index, tag in enumerate(own)}
+        if len(last_of_colour) > 1:  # one tag a class stays whatever it covers, to say what its colour means
+            for index in last_of_colour.values():
+                own[index] = own[index]._replace(optional=False)
         tags += sorted(own, key=lambda tag: tag.optional)
     return tags
 
 
-def _group_tags(canvas: Canvas, group: _Group) -> list[Tag | None]:
-    """One for each object, or None where it has no geometry to stand beside."""
+def _group_tags(canvas: Canvas, group: _Group) -> list[Tag]:
+    """One for each object, but for those without a geometry where others have one."""
     shown = group.objects
     boxes = shown.extents()
-    present = np.full(len(shown), boxes is None)
     if boxes is None:  # captions, one under the other
         boxes = np.outer(np.arange(1, len(shown) + 1), (0, 1.4, 0, 1.4)) * canvas.text_size
+        shapes = shapely.points(boxes[:, :2])
+    else:
+        shapes = _shapes(shown)[0]
     anchors: Floats = boxes[:, :2].copy()
     for column in reversed(shown.geometry().values()):
-        present |= column.present()
         if shown.boxes is None or column.detail >= OUTLINE:
             anchors[column.present()] = column.tag_places(2 * canvas.pen + 2)[column.present()]
-    rows = zip(group.texts, group.colours, anchors, boxes, present, strict=True)
-    return [Tag(text, colour, anchor, box, False) if is_there else None for text, colour, anchor, box, is_there in rows]
+    rows = zip(group.texts, group.colours, anchors, boxes, shapes, strict=True)
+    return [Tag(*row, optional=False) for row in rows if row[-1] is not None]
 
 
 def _numbered(canvas: Canvas, group: _Group, labels: bool) -> list[Tag]:
     """Join the objects' centres in sequence, and give tags that begin with their numbers."""
-    tags = [tag for tag in _group_tags(canvas, group) if tag]
+    tags = _group_tags(canvas, group)
     if not tags:
         return []
     centres = np.array([(tag.box[:2] + tag.box[2:]) / 2 for tag in tags])

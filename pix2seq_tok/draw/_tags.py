@@ -1,9 +1,10 @@
 """Words beside objects, placed where they hide neither an object nor one another."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 from PIL import Image as Pillow
 from PIL import ImageDraw
 
@@ -19,12 +20,13 @@ _LUMINANCE = (0.3, 0.6, 0.1)
 
 
 class Tag(NamedTuple):
-    """`anchor` is where its lower left corner would best be, and `box` is round its object."""
+    """`anchor` is where its lower left corner would best be, `box` is round its object, and `shape` is the object."""
 
     text: str
     colour: Colour
     anchor: Floats
     box: Floats
+    shape: Any
     optional: bool  # whether it is left out where it would cover an object
 
 
@@ -48,7 +50,9 @@ def write_tags(canvas: Canvas, tags: Sequence[Tag], occupied: Bools, font_file: 
         choices = []
         for left, top in _corners(tag, width, height, canvas):
             region = np.s_[top : top + height, left : left + width]
-            if not tagged[region].any():
+            # A corner of the box may be far from a slanting outline, and a tag there would seem to be another's.
+            gap = shapely.distance(tag.shape, shapely.box(left, top, left + width, top + height))
+            if not tagged[region].any() and not (tag.optional and gap > height / 2):
                 choices.append((max(occupied[region].mean(), _FREE_ENOUGH), left, top))
         if not choices:
             continue
@@ -74,6 +78,7 @@ def _corners(tag: Tag, width: int, height: int, canvas: Canvas) -> Iterator[tupl
     x1, y1, x2, y2 = tag.box + np.array([-1, -1, 1, 1]) * canvas.pen
     corners = [
         (x - canvas.pen / 2, y - height - canvas.pen / 2),
+        (x - width, y - height - canvas.pen / 2),
         (x2 - width, y1 - height),  # above
         (x1, y2),  # below
         (x2 - width, y2),
