@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ..._base.files import is_stream, replacing
 from ..._base.image_files import ImageInfo, probe
@@ -93,7 +94,7 @@ class ExportedImages:
             f"annotation says {width:g}x{height:g}. Use the image that was annotated, or correct the size."
         )
 
-    def _save(self, index: int, pixels: object, reason: str) -> Path:
+    def _save(self, index: int, pixels: Any, reason: str) -> Path:
         from PIL import Image
 
         if is_stream(self._out):
