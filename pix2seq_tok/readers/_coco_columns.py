@@ -80,7 +80,7 @@ class Columns:
         for start in range(0, len(annotations) or 1, _CHUNK):
             chosen = order[start : start + _CHUNK]
             chunk = [annotations[i] for i in chosen.tolist()]
-            crowded = np.array([annotation.is_crowd() for annotation in chunk], bool)
+            crowded = np.array([annotation.iscrowd and annotation.is_crowd() for annotation in chunk], bool)
             for i in np.flatnonzero(crowded).tolist():
                 self._add_crowd(chunk[i], int(rows[chosen[i]]))
             self._add_objects([chunk[i] for i in np.flatnonzero(~crowded).tolist()], rows[chosen[~crowded]], sizes)
@@ -159,7 +159,7 @@ class Columns:
             "rows": rows,
             "labels": _look_up(annotations, "category_id", self._labels),
             "areas": np.array([annotation.area for annotation in annotations], np.float64),
-            "scores": np.array([as_score(annotation.score, self._left_out) for annotation in annotations], np.float64),
+            "scores": self._scores(annotations),
             "boxes": boxes,
             "joints": joints,
         }
@@ -169,6 +169,11 @@ class Columns:
             rings = rings.take(np.flatnonzero(kept))
         self._chunks.append({**chunk, "rings": rings})
         self._count += int(kept.sum())
+
+    def _scores(self, annotations: list[Annotation]) -> Floats:
+        """NaN where there is none."""
+        written = [annotation.score for annotation in annotations]
+        return np.array([None if score is None else as_score(score, self._left_out) for score in written], np.float64)
 
     def _extras(self, annotation: Annotation) -> _Extras:
         """An annotation without a bbox gets the box round them."""

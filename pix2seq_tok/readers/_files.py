@@ -18,6 +18,7 @@ from .._base.outputs import is_own_output
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".mpo")
 
+_LABEL_SUFFIXES = (".txt", ".xml", ".json")  # never our own output, and too many to ask about
 _HIDDEN = (".", "__MACOSX")  # what editors and archivers leave
 _MAX_CHECKED_BYTES = 2**20  # a key further into a file is taken for the outer object's, as checking would be slow
 _JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
@@ -101,8 +102,9 @@ def files_below(folder: Path, *, images: bool, _above: tuple[Path, ...] = ()) ->
             links_back_up = entry.is_symlink() and any(parent.is_relative_to(path.resolve()) for parent in above)
             if not links_back_up and not is_own_output(path):
                 found += files_below(path, images=images, _above=above)
-        elif is_image(entry.name) == images and entry.is_file() and not is_own_output(path):
-            found.append(path)
+        elif is_image(entry.name) == images and entry.is_file():
+            if entry.name.endswith(_LABEL_SUFFIXES) or not is_own_output(path):
+                found.append(path)
     return found
 
 

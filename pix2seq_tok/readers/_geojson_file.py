@@ -94,14 +94,14 @@ def _features(
     score = as_score(properties.get("score"), left_out)
     image = properties["image"] if isinstance(properties.get("image"), str) else None
     kinds = [("points", "polylines", "polygons")[shapely.get_dimensions(shape)] for shape in shapes]
-    flags = properties.get("visibility")
+    flags: Any = properties.get("visibility")
     is_pose = isinstance(flags, list) and all(flag in (0, 1, 2) for flag in flags) and set(kinds) == {"points"}
     is_pose = is_pose and np.count_nonzero(flags) == len(shapes)
     read = {*_READ_PROPERTIES, *class_keys, *(["visibility"] if is_pose else [])}
     count_unread(left_out, {key: value for key, value in properties.items() if key not in read})
     left_out["features without geometry"] += not shapes
     if is_pose:
-        return [Feature(shapely.multipoints(shapes), "keypoints", name, score, image, tuple(flags or ()))]
+        return [Feature(shapely.multipoints(shapes), "keypoints", name, score, image, tuple(flags))]
     return [Feature(shape, kind, name, score, image) for shape, kind in zip(shapes, kinds, strict=True)]
 
 

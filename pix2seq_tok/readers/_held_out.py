@@ -97,7 +97,7 @@ def read_splits(
         if not shared.any():
             continue
         if not shared.all():
-            training = training[~shared]
+            training = training[np.flatnonzero(~shared)]
             notes.append(f"Left out of training, as {description} has them too: {shared.sum()} of the images.")
         elif split is None and held_out and set(training.image_paths) <= set(part.image_paths):
             raise _no_training_split(dataset, list(held_out))
@@ -126,7 +126,7 @@ def hold_out(annotations: Annotations, share: float, *, seed: int = 0) -> tuple[
     row_of_id = dict(zip(distinct.image_ids, first_rows.values(), strict=True))
     held_out = distinct.split(share, seed=seed)[1]
     held_out_rows = [row_of_id[image_id] for image_id in held_out.image_ids]
-    return annotations[~np.isin(groups, held_out_rows)], held_out
+    return annotations[np.flatnonzero(~np.isin(groups, held_out_rows))], held_out
 
 
 def _read_test(dataset: PathLike, name: str, images: PathLike | None) -> Annotations:
