@@ -99,6 +99,7 @@ def test_a_spreadsheet_runs_no_name(tmp_path):
     assert "'=zebra" in cells and not any(cell.startswith(("=", "@")) for cell in cells)
 
 
+@pytest.mark.filterwarnings("ignore:.*mask_rasterizer")
 @pytest.mark.parametrize("kind", ["boxes", "polygons"])
 def test_other_programs_read_it(tmp_path, kind):
     data = random_dataset(kind)

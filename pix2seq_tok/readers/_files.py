@@ -103,7 +103,8 @@ def files_below(folder: Path, *, images: bool, _above: tuple[Path, ...] = ()) ->
             if not links_back_up and not is_own_output(path):
                 found += files_below(path, images=images, _above=above)
         elif is_image(entry.name) == images and entry.is_file():
-            if entry.name.endswith(_LABEL_SUFFIXES) or not is_own_output(path):
+            is_ours = not entry.name.endswith(_LABEL_SUFFIXES) and is_own_output(path)
+            if not is_ours:
                 found.append(path)
     return found
 

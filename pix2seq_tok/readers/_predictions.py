@@ -3,9 +3,9 @@
 import codecs
 import math
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -14,32 +14,19 @@ import numpy as np
 from .._base import ragged
 from .._base.errors import naming
 from .._base.files import PathLike
-from .._base.names import Names
-from ..columns import BUILT_IN, Annotations, Batch, FileAreas, Geometry, Id, Objects, RleMasks, plain_id, second_name
+from ..columns import BUILT_IN, Annotations, Batch, FileAreas, Geometry, Objects, RleMasks, plain_id, second_name
 from . import _rle
 from ._coco_columns import Columns, Parsed, joint_values
-from ._coco_file import NULL, Annotation, Category, Image
+from ._coco_file import NULL, Category, Image
+from ._result_ids import Result, image_rows, labels_by_id, unique, without_unlabelled_images
 from ._shapes import without_stand_ins
 from ._table import read
-from ._yolo_layout import is_label
 
 _DATASET_SUFFIXES = (".csv", ".geojson", ".xml", ".yaml", ".yml")
-# Ultralytics writes COCO's own ids for a dataset of COCO's 80 classes.
-_COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
-
-
-class _Result(Annotation, gc=False):
-    """`id` is set to the result's position in the file. The further keys are Ultralytics'."""
-
-    file_name: Any = None
-    rbox: Any = None
-
-    def error(self, message: str) -> ValueError:
-        return ValueError(f"result {self.id}, of image {self.image_id}: {message}.")
 
 
 class _File(msgspec.Struct):
-    annotations: list[_Result]
+    annotations: list[Result]
     images: list[Image] = []
     categories: list[Category] = []
 
@@ -84,8 +71,8 @@ def read_predictions(
 
 def _aligned(dataset: Annotations, truth: Annotations) -> list[Objects]:
     """Another dataset's objects on the truth's images, which go by their paths or names, and with its labels."""
-    by_path = _unique(truth.image_paths)
-    by_name = _unique([path.name for path in truth.image_paths])
+    by_path = unique(truth.image_paths)
+    by_name = unique([path.name for path in truth.image_paths])
     predictions = [Objects(width=width, height=height) for width, height in truth.sizes.tolist()]
     for path, objects in zip(dataset.image_paths, dataset.ground_truth, strict=True):
         row = by_path.get(path, by_name.get(path.name))
@@ -101,7 +88,7 @@ def _aligned(dataset: Annotations, truth: Annotations) -> list[Objects]:
 
 def _read(data: bytes, truth: Annotations, trace: bool, first_class: int | None) -> list[Objects]:
     try:
-        document = msgspec.json.decode(data, type=list[_Result] | _File, strict=False)
+        document = msgspec.json.decode(data, type=list[Result] | _File, strict=False)
     except msgspec.DecodeError as error:
         raise ValueError(
             f"These are not COCO results, which are a list with image_id, category_id, score and bbox: {error}."
@@ -111,10 +98,11 @@ def _read(data: bytes, truth: Annotations, trace: bool, first_class: int | None)
         result.id = position
         result.rotated_boxes = result.rotated_boxes or result.rbox
     results = [result for result in file.annotations if not result.is_crowd()]
+    results = without_unlabelled_images(results, truth)
 
-    row_of_id = _image_rows(results, file.images, truth)
+    row_of_id = image_rows(results, file.images, truth)
     results.sort(key=lambda result: row_of_id[result.image_id])  # as the columns will be
-    label_of_id = _labels(results, file.categories, truth, first_class, row_of_id)
+    label_of_id = labels_by_id(results, file.categories, truth, first_class, row_of_id)
     for result in results:
         if plain_id(result.category_id) not in label_of_id:
             raise result.error(f"it has the category_id {result.category_id!r}, which the ground truth does not")
@@ -154,7 +142,7 @@ def _is_finite(value: Any) -> bool:
     return not isinstance(value, float) or math.isfinite(value)
 
 
-def _check(results: list[_Result], truth: Annotations, has_own_geometry: bool) -> None:
+def _check(results: list[Result], truth: Annotations, has_own_geometry: bool) -> None:
     joint_count = truth.column("keypoints").values.shape[1] if "keypoints" in truth.column_types else 0
     for result in results:
         if result.score is not None and not _is_number(result.score):
@@ -178,6 +166,8 @@ def _kept_columns(parsed: Parsed, has_box: list[bool]) -> dict[str, Any]:
     columns = {name: values for name, values in parsed.columns.items() if name not in parsed.value_names}
     if has_box and not any(has_box) and not parsed.masks:
         columns.pop("boxes", None)
+        if "keypoints" in columns and "polygons" not in columns:  # pycocotools takes the extent of all the joints
+            columns["file_areas"] = FileAreas.wrap(np.ptp(columns["keypoints"], axis=1).prod(axis=1))
     if parsed.masks:
         from pycocotools import mask
 
@@ -189,7 +179,7 @@ def _kept_columns(parsed: Parsed, has_box: list[bool]) -> dict[str, Any]:
     return columns
 
 
-def _further_columns(data: bytes, results: list[_Result], truth: Annotations) -> dict[str, Any]:
+def _further_columns(data: bytes, results: list[Result], truth: Annotations) -> dict[str, Any]:
     """The truth's columns that are not built in, such as a geometry of one's own, where every result has them."""
     kinds = {name: kind for name, kind in truth.column_types.items() if name not in (*BUILT_IN, "track_ids")}
     if not kinds or not results:
@@ -204,113 +194,3 @@ def _further_columns(data: bytes, results: list[_Result], truth: Annotations) ->
         if name in keys:
             columns[name] = kind(*([record[key] for record in records] for key in keys), name=name)
     return columns
-
-
-def _image_rows(results: list[_Result], images: list[Image], truth: Annotations) -> dict[Any, int]:
-    """The truth's row for each image id that the results use.
-
-    A file name counts before an id, since another file may number the same images its own way.
-    """
-    by_id = {plain_id(image_id): row for row, image_id in enumerate(truth.image_ids)}
-    by_name = _unique([path.name for path in truth.image_paths])
-    names = {plain_id(image.id): image.file_name for image in images}
-    names |= {plain_id(result.image_id): result.file_name for result in results if isinstance(result.file_name, str)}
-    names = {image_id: PureWindowsPath(name or "").name for image_id, name in names.items()}
-    name_counts = Counter(names.values())
-    by_id |= {own: by_name[name] for own, name in names.items() if name in by_name and name_counts[name] == 1}
-
-    used = {result.image_id: plain_id(result.image_id) for result in results}
-    # Ultralytics takes a file's stem for its id, and `predict` the name of an image that is in no dataset.
-    by_stem = _unique([plain_id(path.stem) for path in truth.image_paths])
-    for table in by_id, by_stem, by_name:
-        if all(image_id in table for image_id in used.values()):
-            return {written: table[image_id] for written, image_id in used.items()}
-    stranger = next(result for result in results if used[result.image_id] not in by_id)
-    raise ValueError(f"result {stranger.id} has the image_id {stranger.image_id!r}, which the ground truth does not.")
-
-
-def _unique(keys: Sequence[Any]) -> dict[Any, int]:
-    counts = Counter(keys)
-    return {key: row for row, key in enumerate(keys) if counts[key] == 1}
-
-
-def _labels(
-    results: list[_Result],
-    categories: list[Category],
-    truth: Annotations,
-    first_class: int | None,
-    row_of_id: dict[Any, int],
-) -> dict[Id, int]:
-    """The truth's label for each category id that the results may use."""
-    ids: Sequence[Id] = [plain_id(category_id) for category_id in truth.category_ids]
-    if first_class is not None:
-        ids = range(first_class, first_class + len(ids))
-    elif not categories and results and truth.source_files and is_label(truth.source_files[0]):
-        ids = _ids_for_yolo(results, ids, truth, row_of_id)
-    label_of_id = {category_id: label for label, category_id in enumerate(ids)}
-    return label_of_id | _labels_by_name(results, categories, truth, label_of_id)
-
-
-def _labels_by_name(
-    results: list[_Result], categories: list[Category], truth: Annotations, label_of_id: dict[Id, int]
-) -> dict[Id, int]:
-    """A class that has only a number for its name, on either side, goes by its id."""
-    names = Names(truth.class_names)
-    used = {plain_id(result.category_id) for result in results}
-    found = {}
-    for category in categories:
-        category_id = plain_id(category.id)
-        name = str(category.name)
-        true_name = truth.class_names[label_of_id[category_id]] if category_id in label_of_id else ""
-        if category.name is None or name in (true_name, str(category_id), "object"):
-            continue
-        label = names.place(name)
-        if label >= 0:
-            found[category_id] = label
-        elif category_id in used and not true_name.isdecimal() and true_name != "object":
-            raise ValueError(f"it has objects of the class {name!r}, and the truth does not. Rename or remove them.")
-    return found
-
-
-def _ids_for_yolo(
-    results: list[_Result], ids: Sequence[Id], truth: Annotations, row_of_id: dict[Any, int]
-) -> Sequence[Id]:
-    """A YOLO dataset counts its classes from 0. Ultralytics' validator once did too, and now counts them from 1."""
-    used = {plain_id(result.category_id) for result in results}
-    from_one = range(1, len(ids) + 1)
-    is_ours = any(result.area is not None for result in results)
-    if is_ours or 0 in used or list(ids) != list(range(len(ids))):
-        return ids
-    if not used <= set(from_one):
-        return _COCO_IDS if len(ids) == len(_COCO_IDS) else ids
-    # Only versions that count from 1 write file_name.
-    if len(ids) in used or any(result.file_name for result in results):
-        return from_one
-    offsets = _class_offsets(results, truth, row_of_id)
-    if offsets[1] > offsets[0]:
-        raise ValueError(
-            "its classes seem to count from 1, as Ultralytics' do, and the dataset's count from 0. "
-            "Say which it is with first_class=1 or first_class=0."
-        )
-    return ids
-
-
-def _class_offsets(results: list[_Result], truth: Annotations, row_of_id: dict[Any, int]) -> Counter[int]:
-    """Count by how much each result's category id exceeds the label of the true object with the nearest centre."""
-    by_row = defaultdict(list)
-    for result in results:
-        by_row[row_of_id[result.image_id]].append(result)
-    offsets: Counter[int] = Counter()
-    for row, own in by_row.items():
-        objects = truth[row]
-        if not len(objects) or objects.boxes is None or objects.labels is None:
-            continue
-        true_centres = (objects.boxes[:, :2] + objects.boxes[:, 2:]) / 2
-        for result in own:
-            if result.bbox and len(result.bbox) == 4:
-                centre = np.add(result.bbox[:2], np.divide(result.bbox[2:], 2))
-            else:
-                centre = np.resize(result.rbox or 0.0, 2)
-            nearest = np.abs(true_centres - centre).sum(axis=1).argmin()
-            offsets[int(result.category_id) - int(objects.labels[nearest])] += 1
-    return offsets

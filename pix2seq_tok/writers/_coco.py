@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.checks import Floats
 from .._base.outputs import GENERATOR
-from ..columns import Annotations, Boxes, Id, Objects, Polygons, second_name
+from ..columns import Annotations, Id, Objects, Polygons, object_areas, second_name
 from ..readers import rle_of_shape
 from ._objects import attributes_of, labels_of, outlines_of
 from ._plan import Plan
@@ -81,7 +81,7 @@ def coco_records(objects: Objects, image_id: Id, category_ids: Sequence[Id] | No
     boxes = objects.extents()
     if boxes is not None:
         values["bbox"] = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
-        values["area"] = _areas(objects, boxes).tolist()
+        values["area"] = object_areas(objects).tolist()
     outlines = outlines_of(objects)
     if outlines is not None:
         values["segmentation"] = [_flat(rings) for rings in outlines.values.nested()]
@@ -114,19 +114,6 @@ def _category_ids(objects: Objects, image_id: Id, category_ids: Sequence[Id] | N
     if max(labels) >= len(category_ids):
         raise ValueError(f"image {image_id}: label {max(labels)} is past the {len(category_ids)} categories.")
     return [category_ids[label] for label in labels]
-
-
-def _areas(objects: Objects, boxes: Floats) -> Floats:
-    """The stated area, or that of the most detailed geometry that has one, or that of the box."""
-    areas = Boxes.wrap(boxes).areas()
-    for column in reversed(objects.geometry().values()):
-        own = column.areas()
-        areas = np.where(own > 0, own, areas)
-    if objects.visibility is not None:  # OKS divides by the area, which a lone joint or joints in a row do not have
-        sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-        sides = np.where(sides > 0, sides, np.hypot(objects.width, objects.height) / 4)
-        areas = np.where((areas > 0) | ~objects.visibility.any(axis=1), areas, sides**2)
-    return objects.column("file_areas").stated(areas) if "file_areas" in objects.column_types else areas
 
 
 def _add_masks(records: list[Record], objects: Objects, outlines: Polygons | None) -> None:

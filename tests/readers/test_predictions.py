@@ -124,3 +124,20 @@ def test_a_dataset_of_any_format_goes_by_names(yolo_truth, tmp_path, name, forma
     written = Annotations.from_objects([found], images=yolo_truth.image_paths, class_names=["Bee"])
     writers.write(written, tmp_path / name, format=format)
     assert readers.read_predictions(tmp_path / name, yolo_truth) == [found.replace(labels=[1], scores=[1])]
+
+
+def test_results_for_images_outside_any_dataset_go_by_their_paths(tmp_path):
+    truth = read(tmp_path, {"done/truth.json": coco(), "done/a.jpg": None, "done/b.jpg": None})
+    loose = [result(image_id=path, category_id="x", category_name="Chat é") for path in ("done/a.jpg", "b.jpg")]
+    with pytest.warns(UserWarning, match="1 images that have no labels"):
+        assert readers.read_predictions(loose, truth)[0].labels.tolist() == [0]
+    (tmp_path / "a.jpg").touch()  # which has only the name of the labelled image
+    with pytest.warns(UserWarning, match="no labels"):
+        assert not len(readers.read_predictions([loose[0] | {"image_id": "a.jpg"}], truth)[0])
+    with pytest.raises(ValueError, match="image_id 'c.jpg'"):
+        readers.read_predictions([loose[0] | {"image_id": "c.jpg"}], truth)
+
+
+def test_a_pose_without_a_box_has_the_area_that_pycocotools_gives_it(truth):
+    [found] = readers.read_predictions([result(bbox=None, keypoints=[0, 0, 0, 5, 6, 2])], truth)
+    assert (found.boxes, found.file_areas.tolist()) == (None, [30])
