@@ -129,7 +129,7 @@ def _worst_objects(trips: RoundTrips, report: RoundTrip) -> Iterator[dict[str, A
         decoded = details.trip.decoded[image][position]
         pixels = draw.backdrop(dataset, image)
         crop, (truth, prediction) = _close_up(pixels, [_alone(objects, report.task) for objects in (original, decoded)])
-        picture = draw.objects(crop, prediction, truth=truth, skeleton=dataset.skeleton)
+        picture = draw.objects(crop, prediction, truth=truth, match=False, skeleton=dataset.skeleton)
         name = "" if original.labels is None else dataset.class_names[original.labels[0]]
         yield {**figures, "picture": inline_picture(picture), "name": name, "file": dataset.image_path(image).name}
 
