@@ -2,7 +2,11 @@
 
 import base64
 import io
+import os
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,6 +24,8 @@ _MAX_EXIF_BYTES = 2**16
 _QUARTER_TURNS = (5, 6, 7, 8)  # the orientations that swap width and height
 _MIRRORED_AXES = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}  # after any such swap
 _GEOTIFF_TAGS = {33550, 33922, 34264, 34735, 42113}  # pixel scale, tie points, matrix, keys, no data
+
+_warnings_lock = threading.RLock()
 
 
 class ImageInfo(NamedTuple):
@@ -69,6 +75,23 @@ def decode(path: PathLike) -> NDArray[Any]:
     return np.flip(pixels, _MIRRORED_AXES[orientation])
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Threads take turns, since two that overlapped would leave warnings switched off for good."""
+    with _warnings_lock, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _new_warnings_lock() -> None:
+    global _warnings_lock
+    _warnings_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a loader's worker may be forked while another thread holds the lock
+    os.register_at_fork(after_in_child=_new_warnings_lock)
+
+
 def _open(path: Path) -> BinaryIO:
     try:
         if path.suffix.lower() != ".json":
@@ -82,8 +105,7 @@ def _open(path: Path) -> BinaryIO:
 def _probe(file: BinaryIO, path: PathLike) -> ImageInfo:
     from PIL import Image
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow remarks on odd tags and on large sizes
+    with without_warnings():  # Pillow remarks on odd tags and on large sizes
         is_tiff = file.read(2) in (b"II", b"MM")
         file.seek(0)
         if is_tiff:

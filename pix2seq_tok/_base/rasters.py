@@ -3,7 +3,6 @@
 import math
 import os
 import threading
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from .extras import needs
 from .files import PathLike
-from .image_files import TIFF_SUFFIXES, probe
+from .image_files import TIFF_SUFFIXES, probe, without_warnings
 
 SUFFIXES = TIFF_SUFFIXES
 
@@ -48,8 +47,7 @@ def open_dataset(path: PathLike, driver: str = "GTiff") -> Any:
     if not Path(path).is_file():
         raise FileNotFoundError(f"The image {path} is not there.")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        with without_warnings():  # that it has no georeference
             return rasterio.open(Path(path).absolute(), driver=driver)
     except rasterio.errors.RasterioIOError as error:
         raise _unreadable(path, error) from None
@@ -282,7 +280,10 @@ def _needs_scaling(image: Any) -> bool:
     if isinstance(image, str | os.PathLike):
         if Path(image).suffix.lower() in _NEVER_DEEP or not Path(image).is_file():
             return False
-        info = probe(image)
+        try:
+            info = probe(image)
+        except ValueError:  # too large for Pillow, or corrupt, which reading it will say
+            return False
         return info.is_raster or info.is_deep
     if hasattr(image, "getbands"):
         return bool(image.mode.startswith(("I", "F")))
@@ -327,8 +328,7 @@ def _read_window(dataset: Any, bands: Sequence[int], rows: range, columns: range
 
     window = ((rows.start, rows.start + len(rows)), (columns.start, columns.start + len(columns)))
     try:
-        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NodataShadowWarning)
+        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
             pixels = dataset.read(list(bands), window=window, masked=True)
     except rasterio.errors.RasterioIOError as error:
         raise _unreadable(dataset.name, error) from None

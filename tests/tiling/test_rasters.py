@@ -100,3 +100,24 @@ def test_the_real_sixteen_bit_tile_is_not_black(shared):
     image = readers.read(shared / "data/buildings_spacenet/original/coco_sample_2.json").image(0)
     assert image.dtype == np.float32
     assert 0.2 < image.mean() < 0.5
+
+
+@pytest.mark.parametrize("marker", ["alpha", "mask"])
+def test_what_an_alpha_band_or_a_mask_hides_is_black_and_does_not_count(tmp_path, marker):
+    bands = np.stack([RAMP] * 3)
+    bands[:, :30] = 60_000
+    valid = np.repeat([0, 1], 30)[:, None] * np.ones_like(RAMP)
+    if marker == "alpha":
+        with_alpha = np.concatenate([bands, valid[None] * 65535]).astype(np.uint16)
+        path = geotiff(tmp_path / "a.tif", with_alpha, photometric="RGB", alpha="YES")
+    else:
+        with rasterio.open(path := geotiff(tmp_path / "a.tif", bands), "r+") as file:
+            file.write_mask(valid.astype(bool))
+    raster = geo.open_image(path)
+    assert raster.scaling.high[0] == pytest.approx(1085, abs=6)
+    assert (raster[:30].max(), raster[30:].max()) == (0, 255)
+
+
+def test_radar_is_seen_by_its_amplitude(tmp_path):
+    radar = geo.open_image(geotiff(tmp_path / "radar.tif", (RAMP * (0.6 - 0.8j)).astype(np.complex64)))
+    np.testing.assert_allclose(radar[:], geo.open_image(geotiff(tmp_path / "a.tif", RAMP))[:], atol=1)
