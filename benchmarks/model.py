@@ -1,9 +1,8 @@
-"""The results in docs/model.md: `python -m benchmarks.model FOLDER [NAME ...]`, at several minutes of CPU a name.
+"""The packaged model's results: `python -m benchmarks.model FOLDER [NAME ...]`, at 10 to 20 CPU minutes a name.
 
-Each run goes to a folder of its name, and a finished one is only scored again. The name `curve` draws the BCCD runs.
+Each run has the defaults, and goes to a folder of its name. A finished one is only scored again.
 """
 
-import json
 import sys
 import time
 from pathlib import Path
@@ -12,25 +11,19 @@ from unittest import mock
 import cv2
 import numpy as np
 import shapely
-from matplotlib.figure import Figure
 
-from pix2seq_tok import Objects, coco, columns, model, readers, scenes
-from pix2seq_tok.model._network import Network
+from pix2seq_tok import Objects, columns, metrics, model, readers
 
 from .common import shared
-from .model_rivals import CentreHeatmap, WithoutPointer
+
+WARM_UP_IMAGES = 2
 
 
-def splits(name, *names):
-    return [readers.read(shared("data", name), split=split) for split in names]
-
-
-def photographs():
-    return readers.read(shared("data", "coco_ccby_images", "instances.json"))
-
-
-def shapes(size, *counts):
-    return [scenes.generate(count, size=size, kind="shapes", seed=seed) for seed, count in enumerate(counts)]
+def splits(name, training, scored):
+    """The training images, the validation images or None, and the images to score."""
+    folder = shared("data", name)
+    parts = readers.read_splits(folder, split=training, masks="polygons")
+    return parts.training, parts.validation, readers.read(folder, split=scored)
 
 
 def pasted(source, count, seed):
@@ -65,66 +58,55 @@ def pasted(source, count, seed):
     return readers.Annotations.from_objects(truths, images=images, class_names=["person"])
 
 
-def large():
-    """No person or ground of the test images is in the training images."""
-    training, test = photographs().split(1 / 3, seed=0)
-    return pasted(training, 150, seed=0), pasted(test, 60, seed=1)
+def people():
+    """Large outlines. No person or ground of the scored images is in the training images."""
+    training, test = readers.read(shared("data", "coco_ccby_images", "instances.json")).split(1 / 3, seed=0)
+    return pasted(training, 150, seed=0), None, pasted(test, 60, seed=1)
 
 
-def bccd():
-    return splits("bccd", "trainval", "test")
-
-
-RUNS = {  # the training and test images, the task, the seed and the network
-    "bccd": (bccd, "boxes", 0, Network),
-    "bccd-seed-1": (bccd, "boxes", 1, Network),
-    "bccd-without-pointer": (bccd, "boxes", 0, WithoutPointer),
-    "bccd-centre-heatmap": (bccd, "boxes", 0, CentreHeatmap),
-    "mouse": (lambda: splits("mouse_keypoints", "train", "test"), "keypoints", 0, Network),
-    "shapes": (lambda: shapes(96, 4000, 200), "polygons", 0, Network),
-    "large-boxes": (large, "boxes", 0, Network),
-    "large-outlines": (large, "polygons", 0, Network),
-    "coco": (lambda: photographs().split(0.2, seed=0), "boxes", 0, Network),
+RUNS = {
+    "aquarium": lambda: splits("aquarium", "train", "val"),
+    "buildings": lambda: splits("buildings_banepa", "train", "val"),
+    "bees": lambda: splits("bees", "train", "val"),
+    "bccd": lambda: splits("bccd", "trainval", "test"),
+    "mouse": lambda: splits("mouse_keypoints", "train", "test"),
+    "people": people,
 }
-CURVES = {"bccd": "pointer head", "bccd-without-pointer": "without it", "bccd-centre-heatmap": "centre heat map"}
+
+
+def timed_predictions(trained, images):
+    """The predictions, the CPU seconds that they took, and the share of those that came after the encoder."""
+    trained.predict(images[:WARM_UP_IMAGES])
+    detect = trained._network.detect
+    decoding = []
+
+    def timed_detect(*arguments):
+        start = time.process_time()
+        objects = detect(*arguments)
+        decoding.append(time.process_time() - start)
+        return objects
+
+    with mock.patch.object(trained._network, "detect", timed_detect):
+        start = time.process_time()
+        predictions = trained.predict(images)
+        seconds = time.process_time() - start
+    return predictions, seconds, sum(decoding) / seconds
 
 
 def run(folder, name):
-    data, task, seed, network = RUNS[name]
-    training, test = data()
-    with (
-        mock.patch("pix2seq_tok.model._training.Network", network),
-        mock.patch("pix2seq_tok.model._run.Network", network),
-    ):
-        if not (folder / name / "last.safetensors").exists():
-            started = time.process_time()
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "checks.yaml").write_text("train: {checks: 5}")  # for the curve
-            model.train(training, folder / name, task=task, seed=seed, config=folder / "checks.yaml")
-            print(f"{name}: trained in {time.process_time() - started:.0f} s of CPU")
-        trained = model.load(folder / name)
-    images = [test.image(row) for row in range(len(test))]
-    trained.predict(images[:16])  # a full batch compiles the decoder's loops
-    started = time.process_time()
-    found = trained.predict(images)
-    speed = len(images) / (time.process_time() - started)
-    figures = coco.evaluate(test, coco.results(found, test), task=task)
-    shown = [f"{key} {figures[key]:.3f}" for key in ("ap50", "ap", "mean_error_px", "pck", "matched") if key in figures]
-    print(f"{name}: {', '.join(shown)}; {speed:.1f} images a second of CPU", flush=True)
-
-
-def curve(folder):
-    figure = Figure(figsize=(6, 3.4), layout="constrained")
-    axes = figure.subplots()
-    for name, label in CURVES.items():
-        checks = json.loads((folder / name / "history.json").read_text())["checks"]
-        axes.plot([c["cpu_seconds"] for c in checks], [c["figures"]["ap"] for c in checks], marker="o", label=label)
-    axes.set(xlabel="CPU seconds of training", ylabel="AP on held-out BCCD images", xlim=(0, None), ylim=(0, 0.7))
-    axes.legend(frameon=False)
-    figure.savefig(folder / "model-curve.png", dpi=110)
+    training, validation, test = RUNS[name]()
+    if not (folder / name / "last.safetensors").exists():
+        start = time.process_time()
+        model.train(training, folder / name, validation=validation)
+        print(f"{name}: trained in {time.process_time() - start:.0f} s of CPU")
+    trained = model.load(folder / name)
+    predictions, seconds, share = timed_predictions(trained, [test.image(index) for index in range(len(test))])
+    figures = metrics.evaluate(test, predictions, task=trained.task).as_dict()
+    shown = [f"{key} {figures[key]:.3f}" for key in ("ap50", "ap", "n_ratio", "mean_error_px", "pck") if key in figures]
+    print(f"{name}: {', '.join(shown)}; {len(test) / seconds:.2f} images a second of CPU, {share:.0%} of it decoding")
 
 
 if __name__ == "__main__":
     out, *names = sys.argv[1:]
-    for name in names or [*RUNS, "curve"]:
-        curve(Path(out)) if name == "curve" else run(Path(out), name)
+    for name in names or RUNS:
+        run(Path(out), name)

@@ -6,6 +6,7 @@ import torch
 import pix2seq_tok as p2s
 from pix2seq_tok import Box, Keypoints, Label, Objects, Point, Polygon, Polyline, RotatedBox, Tokenizer, Vocab
 from pix2seq_tok.nn import PointerHead, token_loss
+from tests.support import ROOT
 
 
 class Stripe(p2s.Field, tag="test.stripe", frozen=True):
@@ -168,3 +169,45 @@ def test_dropout_hides_only_the_maps_of_later_positions_and_only_in_training():
     assert changed.tolist() == [False, False, True, True, False] * 2 + [False]
     with pytest.raises(ValueError, match="below 1, got 1"):
         PointerHead(tok, 8, dropout=1)
+
+
+def test_the_cells_votes_find_the_middle_of_a_flat_object():
+    tok = Tokenizer([Point()], bins=101)
+    head = still(tok, channels=3)
+    head.dense.weight.data[3:, 1:] = torch.eye(2)
+    y, x = torch.meshgrid((torch.arange(12) + 0.5) / 12, (torch.arange(16) + 0.5) / 16, indexing="ij")
+    size = head.dense.cells(torch.zeros(1, 3, 1, 1)).sizes[0, 0, 0].item()
+    features = torch.stack([torch.zeros_like(x), 8 * (0.72 - x) / size, 8 * (0.29 - y) / size])[None]
+    assert greedy(head, features, [tok.bos_id], 2) == pytest.approx([72, 29], abs=2)
+
+
+class Training(torch.nn.Module):
+    def __init__(self, tok):
+        super().__init__()
+        self.head = PointerHead(tok, 8, 5)
+
+    def forward(self, features, ids):
+        return self.head(self.head.glimpse(features, ids), features, ids), self.head.heat_loss(features, ids)
+
+
+def test_it_compiles_as_one_graph_and_exports_for_any_length():
+    tok = Tokenizer([Box("cxcywh"), Label(), Polygon()], bins=37, num_classes=2)
+    module, features = Training(tok).eval(), torch.randn(2, 5, 6, 7)
+    ids = torch.from_numpy(tok.encode_batch([OBJECTS, OBJECTS[:1]]).ids)
+    compiled = torch.compile(module, backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(features, ids), module(features, ids))
+    shapes = (None, {1: torch.export.Dim("length", min=2, max=500)})
+    exported = torch.export.export(module, (features, ids[:, :9].contiguous()), dynamic_shapes=shapes).module()
+    torch.testing.assert_close(exported(features, ids), module(features, ids))
+
+
+def test_a_head_that_was_pickled_by_the_last_release_gives_the_same_answers():
+    saved = torch.load(ROOT / "tests/saved/pointer_head_v2.pt", weights_only=False)
+    head, features, ids = saved["head"], saved["features"], saved["ids"]
+    torch.testing.assert_close(head.glimpse(features, ids), saved["glimpse"], atol=1e-4, rtol=1e-4)
+    chances = head(saved["hidden"], features, ids).softmax(-1)
+    # A pair's first coordinate is now summed over the other axis before it is interpolated, and not after.
+    slots = head.slots.upcoming(ids)
+    begins_pair = head.is_position[slots] & ~head.is_second[slots]
+    errors = (chances - saved["logits"].softmax(-1)).abs().amax(-1)
+    assert errors[~begins_pair].max() < 1e-4 and errors[begins_pair].max() < 0.05

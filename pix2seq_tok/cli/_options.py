@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from .. import formats, readers, scenes
 from .._base.errors import naming
-from .._base.outputs import Guard
 from .._base.progress import progress
 from ..columns import Annotations
 from ..task import Task as TaskOfDataset
@@ -87,7 +86,3 @@ def refuse_with(option: str, **others: object) -> None:
     for name, value in others.items():
         if value is not None:
             raise ValueError(f"--{name.replace('_', '-')} cannot be used {option}. Leave one of them out.")
-
-
-def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
-    Guard(*inputs, overwrite=True).check(out)

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Option
 
-from ..tokenizer._tasks import Task
 from . import _options as options
 from ._terminal import say
 
@@ -14,14 +13,22 @@ from ._terminal import say
 def train(
     dataset: options.Dataset,
     out: Annotated[Path, Option(help="The folder of the run.", metavar="RUN")],
-    task: Annotated[Task | None, Option(help="The geometry to learn. Default: the most detailed.")] = None,
+    task: Annotated[str | None, Option(help="The geometry to learn. Default: the richest.", metavar="NAME")] = None,
     split: Annotated[str | None, Option(help="The split to learn from. Default: train.")] = None,
     images: options.Images = None,
     config: Annotated[Path | None, Option(help="A YAML file that overrides any choice.", metavar="FILE")] = None,
-    steps: Annotated[int | None, Option(help="Default: about ten minutes on one CPU core.", min=1)] = None,
+    minutes: Annotated[
+        float | None, Option(help="Train for this long. Default: it follows the dataset's size.")
+    ] = None,
+    epochs: Annotated[float | None, Option(help="Train for this many passes over the images.")] = None,
+    steps: Annotated[int | None, Option(help="Train for this many steps.", min=1)] = None,
+    init: Annotated[Path | None, Option(help="An earlier run to start from, with any classes.", metavar="RUN")] = None,
+    device: Annotated[
+        str | None, Option(help="Such as cpu, cuda or mps. Default: a GPU if there is one.", metavar="NAME")
+    ] = None,
     seed: Annotated[int | None, Option(help="Default: 0.", min=0, max=2**32 - 1)] = None,
     encoder: Annotated[
-        str | None, Option(help="A hub name, a folder, or none. Default: one that suits the data.", metavar="NAME")
+        str | None, Option(help="A hub name, a folder, or none. Default: facebook/dinov2-small.", metavar="NAME")
     ] = None,
     tile: Annotated[
         int | None, Option(help="Learn from crops of this many pixels, at the images' own scale.", min=32, max=4096)
@@ -36,7 +43,6 @@ def train(
 
     if bands is not None and not re.fullmatch(r"[1-9]\d*(, ?[1-9]\d*, ?[1-9]\d*)?", bands):
         raise ValueError(f"--bands takes one band or three, counted from 1, as in 5,3,2; got {bands!r}.")
-    options.refuse_overwriting(out / "config.yaml", config)
     model.train(
         dataset,
         out,
@@ -45,6 +51,10 @@ def train(
         images=images,
         config=config,
         steps=steps,
+        epochs=epochs,
+        minutes=minutes,
+        init=init,
+        device=device,
         seed=seed,
         encoder=encoder,
         tile=tile,

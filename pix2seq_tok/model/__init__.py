@@ -3,7 +3,7 @@
 from .._base.extras import needs
 
 with needs("model"):
-    from ._run import Model, load
+    from ._model import Model, load
     from ._training import train
 
 __all__ = ["Model", "load", "train"]

@@ -1,123 +1,258 @@
-"""The model: an encoder, two transformer blocks and the pointer head. It knows layouts only by their slots."""
+"""The network: a heat map proposes objects, and the decoder writes the record of each from a window round it.
 
-import math
+Boxes are (cx, cy, width, height) in pixels.
+"""
 
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .. import LogitsProcessor, Objects, Tokenizer, decode_scored
-from ..nn import PointerHead, token_loss
+from ..columns import Objects
+from ..generation import LogitsProcessor
+from ..nn import HeatMap, Targets, cell_centres, centred_iou, cubic_weights, token_loss
+from ..tokenizer import Tokenizer
+from ._decoder import Decoder, Regions
 from ._encoder import Encoder
+from ._settings import MARGIN, STRIDE, Settings
 
-Cache = dict[str, Tensor]
-_HEADS = 4
-_SOFT_BINS = 0.7
-_BLIND = 0.25  # the share of joints and vertices that are placed without their map in training
-_DOUBT = 4.0  # by how many logits a guessed position is preferred to a missing joint
-_SURE = 0.3  # the score of an object that it is a loss not to write
+_MIN_WINDOW = 4 * STRIDE  # in pixels
+_SAME_OBJECT_IOU = 0.55  # cells whose boxes overlap by more than this propose one object
+_DECODED_AT_ONCE = 2**24  # numbers in the windows of one batch of objects
 
+# In training the decoder gets true boxes and true tokens, moved by about as much as its own will be off.
+_BOX_NOISE = (0.05, 0.05, 0.1, 0.1)  # as shares of the box's size
+_TOKEN_NOISE = 0.3  # in cells of the window
+_SOFT_BINS = 0.7  # the deviation of a coordinate's target, in bins
+_BOX_TOKENS = 5
 
-class Block(nn.Module):
-    """Attention to the tokens so far, attention to the image, and a perceptron."""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.norms = nn.ModuleList(nn.LayerNorm(dim) for _ in range(3))
-        self.own, self.own_out = nn.Linear(dim, 3 * dim), nn.Linear(dim, dim)
-        self.query, self.image, self.image_out = nn.Linear(dim, dim), nn.Linear(dim, 2 * dim), nn.Linear(dim, dim)
-        self.mlp = nn.Sequential(nn.Linear(dim, 2 * dim), nn.ReLU(), nn.Linear(2 * dim, dim))
-
-    def forward(self, x: Tensor, features: Tensor, cache: Cache) -> Tensor:
-        """`x` is a whole sequence with an empty cache, or else one more step."""
-        query, pairs = self.own(self.norms[0](x)).tensor_split([x.shape[-1]], -1)
-        cache["own"] = torch.cat([cache["own"], pairs], 1) if cache else pairs
-        x = x + self.own_out(_attend(query, cache["own"], causal=x.shape[1] > 1))
-        if "image" not in cache:
-            cache["image"] = self.image(features)
-        x = x + self.image_out(_attend(self.query(self.norms[1](x)), cache["image"], causal=False))
-        return x + self.mlp(self.norms[2](x))  # type: ignore[no-any-return]
+_MISSING_PENALTY = 4.0  # by how many logits a guessed position is preferred to a missing joint
+_MAX_REPEATS = 1  # a ring ends when it returns to one of its vertices
 
 
-def _attend(query: Tensor, pairs: Tensor, causal: bool) -> Tensor:
-    q, k, v = (torch.unflatten(x, -1, (_HEADS, -1)).transpose(1, 2) for x in (query, *pairs.chunk(2, -1)))
-    return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
+class Batch(NamedTuple):
+    """Crops of images, and the records of some of the objects in them."""
+
+    images: Tensor  # (crops, height, width, 3)
+    stages: list[Tensor]  # the backbone's maps of the crops, if they are cached
+    corners: Tensor  # (crops, 2): where each crop begins in its image
+    image_sizes: Tensor  # (crops, 2)
+    boxes: Tensor  # (crops, objects, 4) in the crop's pixels, padded
+    valid: Tensor  # (crops, objects)
+    chosen: Tensor  # (crops, objects): whose records follow
+    inputs: Tensor  # (records, steps)
+    targets: Tensor
+    weights: Tensor
+
+    def to(self, device: torch.device) -> "Batch":
+        moved = {name: value.to(device) for name, value in self._asdict().items() if name != "stages"}
+        return Batch(stages=[stage.to(device) for stage in self.stages], **moved)
 
 
 class Network(nn.Module):
-    """With `half`, the encoder runs in bfloat16 while it trains."""
+    """`forward` gives the training loss, and `detect` finds objects."""
 
-    def __init__(self, tok: Tokenizer, encoder: Encoder, dim: int, layers: int, half: bool = False) -> None:
+    def __init__(self, tok: Tokenizer, encoder: Encoder, settings: Settings) -> None:
         super().__init__()
-        self.tok, self.encoder, self.half_precision = tok, encoder, half
-        self.bins = tok.slots[tok.slots.first_position[0]].ids
+        self.tok = tok
+        self.settings = settings
+        self.encoder = encoder
+        self.heat_map = HeatMap(settings.dim)
+        self.decoder = Decoder(tok, settings)
         self.labels = next((slot.ids for slot in tok.slots if slot.column == "labels"), range(0))
-        self.tokens, self.places = nn.Embedding(tok.vocab_size, dim), nn.Linear(16, dim)
-        self.blocks = nn.ModuleList(Block(dim) for _ in range(layers))
-        self.norm, self.head = nn.LayerNorm(dim), PointerHead(tok, dim, dropout=_BLIND)
-        nn.init.normal_(self.tokens.weight, std=0.3)
+        self._one_record = dataclasses.replace(tok, single=True)
 
-    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The feature map, and for attention its cells in a row, pooled and with their places."""
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.half_precision and self.training):
-            features = self.encoder(images).float()
-        pooled = F.avg_pool2d(features, 2)
-        y, x = ((torch.arange(count, device=images.device) + 0.5) / count for count in pooled.shape[2:])
-        angles = torch.cartesian_prod(y, x)[..., None] * 2 ** torch.arange(4, device=images.device) * math.pi / 2
-        return features, pooled.flatten(2).mT + self.places(torch.cat([angles.sin(), angles.cos()], -1).flatten(1))
+    def placed(self, device: torch.device) -> "Network":
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
-    def decode(self, features: Tensor, cells: Tensor, ids: Tensor, caches: list[Cache]) -> Tensor:
-        """The logits of every step or, with filled caches, of the last one."""
-        start = -1 if caches[0] else 0
-        is_bin = (ids >= self.bins.start) & (ids < self.bins.stop)  # the glimpse says which
-        x = self.tokens(ids.masked_fill(is_bin, self.bins.start)[:, start:]) + self.head.glimpse(features, ids, start)
-        for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, cells, cache)
-        logits: Tensor = self.head(self.norm(x), features, ids)
-        return logits
-
-    def forward(self, images: Tensor, inputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        """The training loss."""
-        features, cells = self.encode(images)
-        logits = self.decode(features, cells, inputs, [{} for _ in self.blocks])
-        loss = token_loss(logits, targets, weights, tok=self.tok, soft_bins=_SOFT_BINS)
-        # The heat loss is by the object, and this one by the token. So a long record counts for more than a box's five.
-        slots = self.tok.slots.walk(targets)
-        objects = (slots == self.tok.slots.first_position[0]).sum().clamp(min=1)
-        length: Tensor = (slots > 0).sum() / (5 * objects)
-        # A class is one token of many, and a wrong one loses the whole object.
-        named = token_loss(logits, targets, weights * (targets >= self.labels.start) * (targets < self.labels.stop))
-        return loss * length.clamp(min=1) + named + self.head.heat_loss(features, inputs)
+    def forward(self, batch: Batch) -> Tensor:
+        features = self.encoder(batch.images, batch.stages).float()
+        with torch.autocast(features.device.type, enabled=False):  # half precision cannot place a pixel
+            extent = _extent(features)
+            targets = Targets(batch.boxes[..., :2] / extent, batch.boxes[..., 2:] / extent, batch.valid)
+            loss = self.heat_map.loss(features, targets, self._size_unit(features), by_iou=True)
+            if len(batch.inputs):
+                loss = loss + self._record_loss(features, batch)
+        return loss
 
     @torch.no_grad()
-    def find(self, images: Tensor, max_tokens: int, min_score: float) -> tuple[list[Objects], list[bool]]:
-        """Each image's scored objects, decoded under the grammar, and whether it ran out of tokens."""
-        tok, bins = self.tok, slice(self.bins.start, self.bins.stop)
-        missing = list({slot.ids.start for slot in tok.slots if slot.role == "missing"})
-        grammar = LogitsProcessor(tok, max_new_tokens=max_tokens - 1)
-        (features, cells), caches = self.encode(images), [Cache() for _ in self.blocks]
-        rows, maps, steps = torch.arange(len(images), device=images.device), features, []
-        ids = rows.new_full((len(rows), 1), tok.bos_id)
-        while len(rows):
-            logits = self.decode(maps, cells, ids[rows], caches)[:, -1]
-            steps.append(logits.new_zeros((len(ids), tok.vocab_size)).index_copy(0, rows, logits))
-            logits[:, bins] += logits[:, bins].logsumexp(1, True) - logits[:, bins].amax(1, True)  # they compete as one
-            logits[:, missing] -= _DOUBT
-            logits = grammar(ids[rows], logits)
-            if (may_stop := logits[:, tok.eos_id].isfinite()).any():  # the heat map knows best when to
-                done = self.head.remaining(maps, ids[rows]) < min_score
-                logits[may_stop, tok.eos_id] = torch.where(done, 1e9, -1e9)[may_stop]
-            chosen = logits.argmax(1)
-            # An object's later numbers are medians, which err less than a narrow peak far from the rest would.
-            later = ~self.head.is_first[tok.slots.upcoming(ids[rows])[:, -1]]
-            medians = bins.start + (logits[:, bins].softmax(1).cumsum(1) < 0.5).sum(1)
-            chosen = medians.where(later & (chosen >= bins.start) & (chosen < bins.stop), chosen)
-            ids = torch.cat([ids, torch.full_like(ids[:, 0], tok.pad_id).index_copy(0, rows, chosen)[:, None]], 1)
-            if not (going := chosen != tok.eos_id).all():
-                rows, maps, cells = rows[going], maps[going], cells[going]
-                caches = [{key: value[going] for key, value in cache.items()} for cache in caches]
+    def detect(self, features: Sequence[Tensor], min_score: float, max_tokens: int | None = None) -> list[Objects]:
+        """The scored objects of each (dim, height, width) map, in the pixels of the image that it was made from."""
+        proposals = [self.propose(one, min_score) for one in features]
+        records = []
+        chances = []
+        for group in self._groups(features, [boxes for boxes, _ in proposals]):
+            regions = _joined([self._regions(one, boxes, 0, _extent(one)) for one, boxes in group])
+            anchors = torch.cat([boxes[:, :2] / _extent(one) for one, boxes in group])
+            group_records, group_chances = self._write(regions, anchors, max_tokens or self.settings.max_tokens or 0)
+            records += group_records
+            chances += group_chances
 
-        found = decode_scored(tok, ids, torch.stack(steps, 1), width=images.shape[2], height=images.shape[1])
-        for row, heats in enumerate(self.head.scores(features, ids).cpu().numpy()):
-            found[row] = found[row].replace(scores=found[row].scores * heats[: len(found[row])])
-        return found, (self.head.remaining(features, ids) > max(_SURE, min_score)).tolist()
+        predictions = []
+        start = 0
+        for one, (_, heat) in zip(features, proposals, strict=True):
+            stop = start + len(heat)
+            ids = [self.tok.bos_id, *(token for record in records[start:stop] for token in record), self.tok.eos_id]
+            width, height = _extent(one).tolist()
+            objects = self.tok.decode(ids, width=width, height=height)
+            predictions.append(objects.replace(scores=heat.cpu().numpy() * chances[start:stop]))
+            start = stop
+        return predictions
+
+    def propose(self, features: Tensor, min_score: float) -> tuple[Tensor, Tensor]:
+        """(objects, 4) boxes and their heat. Each is the vote of the cells that agree with it (Gidaris, 2015)."""
+        cells = self.heat_map.cells(features[None], self._size_unit(features))
+        heat = cells.logits[0].sigmoid()
+        boxes = torch.cat([cells.centres[0], cells.sizes[0]], 1) * _extent(features).repeat(2)
+        candidates = heat >= min_score
+        boxes = boxes[candidates]
+        heat = heat[candidates]
+
+        centres = boxes[:, :2]
+        sizes = boxes[:, 2:] + STRIDE  # or the cells of a point or a thin line would never agree
+        rectangles = torch.cat([centres - sizes / 2, sizes], 1)
+        kept = cv2.dnn.NMSBoxes(rectangles.tolist(), heat.tolist(), 0, _SAME_OBJECT_IOU)
+        peaks = torch.tensor(list(kept), dtype=torch.long, device=heat.device)
+
+        voted = []
+        for some in peaks.split(max(_DECODED_AT_ONCE // (4 * len(heat) + 1), 1)):
+            overlaps = centred_iou(centres[some, None], sizes[some, None], centres, sizes)  # (peaks, candidates)
+            votes = (overlaps > _SAME_OBJECT_IOU) * (heat * overlaps).square()
+            voted.append(votes @ boxes / votes.sum(1, keepdim=True))
+        return torch.cat(voted), heat[peaks]
+
+    def _record_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        parts = []
+        for crop, chosen in enumerate(batch.chosen):
+            boxes = _jittered(batch.boxes[crop][chosen])
+            parts.append(self._regions(features[crop], boxes, batch.corners[crop], batch.image_sizes[crop]))
+        regions = _joined(parts)
+        logits = self.decoder(self.decoder.begin(regions), self._noisy(batch.inputs, regions))
+
+        token_losses = token_loss(logits, batch.targets, batch.weights, tok=self.tok, soft_bins=_SOFT_BINS)
+        # That is a mean over tokens. A long record counts for more than a box, but must not drown the heat map.
+        length = (batch.weights > 0).sum() / len(batch.weights)
+        # A class is one token of many, and a wrong one loses the whole object.
+        is_label = (batch.targets >= self.labels.start) & (batch.targets < self.labels.stop)
+        class_loss = token_loss(logits, batch.targets, batch.weights * is_label)
+        return token_losses * (length / _BOX_TOKENS).sqrt() + class_loss
+
+    def _noisy(self, ids: Tensor, regions: Regions) -> Tensor:
+        head = self.decoder.head
+        scales = regions.scales.gather(1, head.scale_index[head.slots.walk(ids)])
+        deviations = _TOKEN_NOISE * scales * len(head.bins) / max(regions.features.shape[2:])  # in bins
+        moved = ids + (deviations * torch.randn_like(deviations)).round().long()
+        is_bin = (ids >= head.bins.start) & (ids < head.bins.stop)
+        return torch.where(is_bin, moved.clamp(head.bins.start, head.bins.stop - 1), ids)
+
+    def _regions(self, features: Tensor, boxes: Tensor, corner: Tensor | int, image_size: Tensor) -> Regions:
+        """The windows round boxes on one (dim, height, width) map, which begins at `corner` of its image."""
+        extent = _extent(features)
+        if self.settings.form == 1:  # it looks at the whole image for every object
+            pixels = extent.expand(len(boxes), 2)
+            origins = torch.zeros_like(pixels)
+            windows = features.expand(len(boxes), -1, -1, -1)
+        else:
+            pixels = (boxes[:, 2:] * MARGIN).clamp(min=_MIN_WINDOW)
+            origins = boxes[:, :2] - pixels / 2
+            windows = _sampled(features, origins / extent, pixels / extent, self.settings.window)
+        diagonals = pixels.norm(dim=1, keepdim=True) / image_size.norm()
+        scales = torch.cat([pixels / image_size, diagonals], 1)
+        return Regions(windows, (origins + corner) / image_size, scales, pixels, boxes[:, 2:].clamp(min=1) / pixels)
+
+    def _groups(self, features: Sequence[Tensor], boxes: Sequence[Tensor]) -> list[list[tuple[Tensor, Tensor]]]:
+        """Each image's map with its boxes, in order, in groups whose windows fit in memory."""
+        window = features[0][0].numel() if self.settings.form == 1 else self.settings.window**2
+        limit = max(_DECODED_AT_ONCE // (window * self.settings.dim), 1)
+        groups: list[list[tuple[Tensor, Tensor]]] = []
+        room = 0
+        for one, own in zip(features, boxes, strict=True):
+            for some in own.split(limit) if len(own) else ():
+                if len(some) > room:
+                    groups.append([])
+                    room = limit
+                groups[-1].append((one, some))
+                room -= len(some)
+        return groups
+
+    def _write(self, regions: Regions, anchors: Tensor, max_tokens: int) -> tuple[list[list[int]], list[float]]:
+        """Each region's record, without BOS and EOS, and the probability of its class."""
+        tok = self.tok
+        limits = {"max_vertices": self.settings.max_vertices, "max_repeats": _MAX_REPEATS}
+        grammar = LogitsProcessor(self._one_record, max_new_tokens=max_tokens - 1, min_objects=1, **limits)
+        memory = self.decoder.begin(regions)
+        rows = torch.arange(len(anchors), device=anchors.device)  # those that are not finished
+        ids = rows.new_full((len(rows), 1), tok.bos_id)
+        records: list[list[int]] = [[] for _ in anchors]
+        chances = anchors.new_ones(len(anchors))
+        while len(rows):
+            logits = self.decoder(memory, ids)[:, -1]
+            tokens = self._choose(grammar, ids, logits, anchors[rows])
+            is_label = (tokens >= self.labels.start) & (tokens < self.labels.stop)
+            if is_label.any():
+                chances[rows] *= logits.softmax(1).gather(1, tokens[:, None])[:, 0].where(is_label, 1)
+            ids = torch.cat([ids, tokens[:, None]], 1)
+
+            finished = tokens == tok.eos_id
+            if finished.any():
+                for row, record in zip(rows[finished].tolist(), ids[finished, 1:-1].tolist(), strict=True):
+                    records[row] = record
+                rows = rows[~finished]
+                ids = ids[~finished]
+                memory = memory.select(~finished)
+        return records, chances.tolist()
+
+    def _choose(self, grammar: LogitsProcessor, ids: Tensor, logits: Tensor, anchors: Tensor) -> Tensor:
+        """The next token of each row. The bins compete with the other tokens as one, and their median is taken.
+
+        A median errs less than the likeliest bin, which may be a narrow peak far from the rest.
+        """
+        head = self.decoder.head
+        bins = slice(head.bins.start, head.bins.stop)
+        missing = list({slot.ids.start for slot in self.tok.slots if slot.role == "missing"})
+        logits = logits.clone()
+        logits[:, bins] += logits[:, bins].logsumexp(1, keepdim=True) - logits[:, bins].amax(1, keepdim=True)
+        logits[:, missing] -= _MISSING_PENALTY
+        logits = grammar(ids, logits)
+        tokens = logits.argmax(1)
+        numbers = (logits[:, bins].softmax(1).cumsum(1) < 0.5).sum(1)
+        if self.settings.form == 1:  # its window does not say which object is meant, so its first position must
+            slots = head.slots.upcoming(ids)[:, -1]
+            proposed = anchors.gather(1, head.scale_index[slots, None].clamp(max=1))
+            numbers = (head.bin_positions - proposed).abs().argmin(1).where(head.is_first[slots], numbers)
+        return torch.where((tokens >= bins.start) & (tokens < bins.stop), bins.start + numbers, tokens)
+
+    def _size_unit(self, features: Tensor) -> Tensor:
+        """The heat map learns sizes as shares of a training crop, whatever the size of the map."""
+        return features.new_tensor(self.settings.crop_size) / _extent(features)
+
+
+def _extent(features: Tensor) -> Tensor:
+    """(2,): the width and height in pixels of what a map covers."""
+    return features.new_tensor([features.shape[-1], features.shape[-2]]) * STRIDE
+
+
+def _jittered(boxes: Tensor) -> Tensor:
+    strengths = 2 * torch.rand_like(boxes[:, :1])  # some proposals are all but exact, and some are poor
+    noise = torch.randn_like(boxes) * boxes.new_tensor(_BOX_NOISE) * strengths
+    centres = boxes[:, :2] + noise[:, :2] * (boxes[:, 2:] + 2 * STRIDE)
+    return torch.cat([centres, boxes[:, 2:] * noise[:, 2:].exp()], 1)
+
+
+def _sampled(features: Tensor, origins: Tensor, sizes: Tensor, side: int) -> Tensor:
+    """(windows, dim, side, side) from a (dim, height, width) map. Origins and sizes are shares of the map."""
+    dim, height, width = features.shape
+    points = origins[..., None] + sizes[..., None] * cell_centres(side, origins)  # (windows, 2, side)
+    inside = ((points >= 0) & (points <= 1))[..., None]  # zeros tell the decoder where the image ends
+    along_x = cubic_weights(points[:, 0], width) * inside[:, 0]  # (windows, side, width)
+    along_y = cubic_weights(points[:, 1], height) * inside[:, 1]  # (windows, side, height)
+    rows = along_y @ features.permute(1, 2, 0).reshape(height, width * dim)
+    windows = along_x[:, None] @ rows.unflatten(2, (width, dim))  # (windows, side, side, dim)
+    return windows.permute(0, 3, 1, 2)
+
+
+def _joined(parts: Sequence[Regions]) -> Regions:
+    return Regions(*(torch.cat(values) for values in zip(*parts, strict=True)))

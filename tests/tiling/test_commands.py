@@ -7,7 +7,8 @@ import yaml
 from PIL import Image
 
 from pix2seq_tok import Annotations, Objects, geo, model, readers
-from pix2seq_tok.model._tiles import divide_crops
+from pix2seq_tok.model._plan import divide
+from pix2seq_tok.model._settings import Settings
 from tests.tiling.support import geotiff
 
 TINY = {"encoder": "none", "dim": 32, "layers": 1, "batch_size": 2, "checks": 1, "precision": "float32", "steps": 2}
@@ -55,7 +56,7 @@ def test_from_a_geotiff_to_a_run_and_a_map(town, run, tmp_path, monkeypatch):
     np.testing.assert_allclose(found[0].boxes[:, :2], [(x, y) for y in (1, 27) for x in (1, 55, 77)], atol=0.01)
 
     trained.predict([pixels.transpose(1, 2, 0)[:64, :64]])
-    np.testing.assert_allclose(shown[-1] * 255, geo.Raster(image, trained.scaling)[:64, :64], atol=0.51)
+    np.testing.assert_allclose(shown[-1], geo.Raster(image, trained.scaling)[:64, :64], atol=0.51)
 
     Image.new("RGB", (100, 70)).save("plain.png")
     run("predict", "run", "plain.png", "--out", "plain.geojson", "--tile", 0)
@@ -71,7 +72,8 @@ def test_from_a_geotiff_to_a_run_and_a_map(town, run, tmp_path, monkeypatch):
 def test_held_out_crops_share_no_pixel_with_the_others():
     image = np.dstack([*np.meshgrid(np.arange(200), np.arange(170)), np.ones((170, 200))]).astype(np.uint8)
     scene = Annotations.from_objects([SHEDS.replace(width=200, height=170)], images=[image])
-    learnt, checked, _ = divide_crops(scene, None, 0, 32, None)
+    data = divide(readers.read_splits(scene), Settings(tile=32))
+    learnt, checked = data.training, data.validation
 
     def pixels(crops):
         return {tuple(xy) for row in range(len(crops)) for xy in crops.image(row).reshape(-1, 3).tolist()}
