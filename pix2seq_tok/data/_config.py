@@ -85,7 +85,7 @@ class Config:
             return Tokenizer.load(declared if self.path is None else self.path.parent / declared)
         with self._naming("tokenizer: "):
             layout = [_field(written, annotations) for written in declared.layout]
-            arguments = msgspec.structs.asdict(declared) | {"layout": layout}
+            arguments: dict[str, Any] = msgspec.structs.asdict(declared) | {"layout": layout}
             if declared.num_classes is None:
                 labelled = any(field.column == "labels" for field in layout)
                 arguments["num_classes"] = len(annotations.class_names) if labelled else 0

@@ -25,7 +25,7 @@ class VertexTargets:
 
         full = Objects(points=np.zeros((self.size, 2)), width=1, height=1)
         length = len(tok.encode_prompts([None]).ids[0]) + len(tok.encode(full).ids) - 1  # BOS is in both
-        limits = {name: options.get(name) for name in ("max_objects", "max_tokens")}
+        limits: dict[str, Any] = {name: options.get(name) for name in ("max_objects", "max_tokens")}
         if tok.encode(full, **limits).dropped:
             raise ValueError(f"max_objects or max_tokens would cut rings of {size} vertices. Lower `permutation`.")
         self.options = {"padding": length, **options, "order": "given"}

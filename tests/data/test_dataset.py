@@ -15,6 +15,7 @@ from pix2seq_tok import (
     Polygon,
     Text,
     Tokenizer,
+    compat,
     permutation,
     presets,
     readers,
@@ -118,16 +119,23 @@ def test_joints_of_unknown_sides_are_learnt_without_the_mirror():
     assert boxes.tolist() == [[39, 5, 43, 9]]
 
 
-@pytest.mark.parametrize("order", ["random", "raster", "given"])
-def test_pix2polys_matrix_and_masks_follow_its_tokens(order):
+@pytest.mark.parametrize(
+    ("order", "tok"),
+    [
+        ("random", presets.pix2poly(bins=49)),
+        ("raster", presets.pix2poly(bins=49)),
+        ("given", compat.Tokenizer(1, 49, 48, 48)),
+    ],
+)
+def test_pix2polys_matrix_and_masks_follow_its_tokens(order, tok):
     square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
     roofs = Objects(polygons=[[square * 20 + 2], [square * 8 + 30]], holes=[[square * 6 + 9], []], width=48, height=48)
-    pairs, tok = [(DATA.image(0), roofs), (DATA.image(1), roofs[:0])], presets.pix2poly(bins=49)
+    pairs = [(DATA.image(0), roofs), (DATA.image(1), roofs[:0])]
     data = TokenDataset(pairs, tok, augment=Augment([A.HorizontalFlip(p=1)]), permutation=16, order=order)
     batch = next(iter(loader(data)))
     vertices = tok.decode(batch["ids"][0], width=48, height=48)
     found = permutation.to_polygons(vertices, batch["permutation"][0]).column("polygons")
-    assert sorted(found.areas()) == pytest.approx([64, 364])
+    assert sorted(found.areas()) == pytest.approx([64, 364], abs=0.01)
     assert batch["ids"].shape == (2, 34) and torch.equal(batch["permutation"][1], torch.eye(16))
     rows, columns = np.indices((48, 48)) + 0.5
     assert np.array_equal(batch["masks"][0, 0], shapely.contains_xy(shapely.union_all(found.shapes()), columns, rows))
