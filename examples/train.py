@@ -193,7 +193,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     predictions = predict(model, config.dataset(held_out, training=False), settings.min_objects)
     results = coco.results(predictions, held_out)
-    metrics = coco.evaluate(held_out, results)
+    metrics = p2s.metrics.evaluate(held_out, predictions, task=dataset.task.name).as_dict()
     (arguments.out / "predictions.json").write_text(json.dumps(results))
     (arguments.out / "metrics.json").write_text(json.dumps(metrics, indent=2))
     print(f"{metrics['task']} on {len(held_out)} held-out images: AP {metrics['ap']:.3f}, AP50 {metrics['ap50']:.3f}")
