@@ -8,7 +8,7 @@ from ._plan import Plan
 from ._prompts import prompt_rows
 from ._sharing import share_vocabulary
 from ._there_and_back import there_and_back, with_bins
-from ._tokenizer import Tokenizer
+from ._tokenizer import Tokenizer, tokenizer_json
 
 __all__ = [
     "BatchOptions",
@@ -27,5 +27,6 @@ __all__ = [
     "share_vocabulary",
     "spelt_out",
     "there_and_back",
+    "tokenizer_json",
     "with_bins",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.checks import MAX_VOCAB, whole
 from .._base.errors import Errors
-from .._base.files import PathLike, replacing
+from .._base.files import PathLike, write_bytes
 from .._base.padding import Padding
 from ..columns import Objects
 from ..fields import Field, Source
@@ -258,8 +258,7 @@ class Tokenizer:
         Raises:
             OSError: If the file cannot be written.
         """
-        with replacing(path) as file:
-            file.write(saved.to_json(self._arguments()))
+        write_bytes(path, tokenizer_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Tokenizer":
@@ -338,3 +337,8 @@ class Tokenizer:
         book = self._plan.book
         ids = ", ".join(book.describe(kind) for kind in sorted(book.first, key=book.first.__getitem__))
         return f"Tokenizer({list(self.layout)}, {', '.join(settings)}\n  {self.vocab_size} ids: {ids})"
+
+
+def tokenizer_json(tok: Tokenizer) -> bytes:
+    """What `tok.save` writes, for a caller that writes it together with other files."""
+    return saved.to_json(tok._arguments())
