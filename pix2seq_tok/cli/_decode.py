@@ -34,7 +34,7 @@ def decode(
         options.refuse_with("with --format", tokenizer=tokenizer)
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
-    needs_outlines = format_name and formats.writes_polygons(options.load_format(format_name), None)
+    needs_outlines = format_name and formats.writes_polygons(formats.opened(format_name), None)
     annotations = (
         options.load_dataset(dataset, split, images, "polygons" if needs_outlines else None) if dataset else None
     )

@@ -22,13 +22,6 @@ from ._write import labels_of, write
 _names = lru_cache(64)(Names)
 
 
-class Resizing(NamedTuple):
-    resized_width: int | None = None
-    resized_height: int | None = None
-    min_pixels: int | None = None
-    max_pixels: int | None = None
-
-
 class FormatTrip(NamedTuple):
     """One image's objects after writing and reading."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pix2seq_tok import formats, readers
+from pix2seq_tok import formats, metrics, readers
 from tests.cli.support import lines, make_coco, pets, save
 
 OWL = '[{"bbox_2d": [1, 2, 31, 42], "label": "owl"}]'
@@ -155,3 +155,11 @@ def test_answers_of_any_shapes_and_scores_make_one_dataset(exported):
     assert (found.labels.tolist(), found.scores.tolist(), len(unanswered)) == ([2, 0], [0, 0.5], 0)
     assert (found.boxes.tolist(), found.points.tolist()) == ([[1, 2, 31, 42], [5, 6, 5, 6]], [[16, 22], [5, 6]])
     assert [len(objects.problems) for objects in predictions] == [1, 2, 1]
+
+
+def test_answers_that_name_no_class_are_scored_as_one_class(run):
+    truth = readers.read(pets())
+    formats.export(truth, "glm-4.5v", "val.jsonl", prefix="Find the pets.")
+    predictions = formats.read_answers("val.jsonl", "glm-4.5v", truth)
+    assert predictions[0].labels is None
+    assert metrics.evaluate(truth, predictions).as_dict()["f1_50"] == 1

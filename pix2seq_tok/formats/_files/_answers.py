@@ -19,10 +19,9 @@ from ...tokenizer import Tokenizer
 from .._registry import AnyFormat
 from ._answer_keys import NO_ANSWER, AnswerReader, with_problem
 from ._classes import Classifier
-from ._dataset import file_of, opened
+from ._dataset import file_of, opened, writes_names
 from ._line_images import LineImage, LineImages
-from ._lines import Category, fingerprint, meta_of, read_meta, side_file
-from ._tokens import ANY_CLASS
+from ._lines import ANY_CLASS, Category, fingerprint, meta_of, read_meta, read_records, side_file
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,8 @@ def read_answers(
     The arguments and errors are those of `read_lines`.
 
     Returns:
-        Objects whose labels index the dataset's classes. The lines of one image are joined, and an image without a
-        line has no objects. That, each fault in a text and each unknown class is listed in the image's `.problems`.
+        Objects whose labels index the dataset's classes, unless the answers name none. The lines of one image
+        are joined. An image without a line, each fault in a text and each unknown class is listed in `.problems`.
     """
     decoded = read_lines(
         path,
@@ -150,6 +149,8 @@ def read_lines(
     exported = None if exported is None else Path(exported)
     if errors is not None:
         one_of("errors", errors, ("raise", "skip"))
+    if annotations is not None and not isinstance(annotations, Annotations):
+        raise ValueError(f"Expected Annotations, got {type(annotations).__name__}. Pass readers.read(path).")
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
     own_tokenizer = side_file(path, "tokenizer")
@@ -167,6 +168,10 @@ def read_lines(
     if annotations is not None:
         categories = categories or meta_of(annotations).categories
         value_names = value_names or annotations.value_names
+    notes = []
+    if len(categories) > 1 and not writes_names(spec) and not _asks_by_class(exported or path):
+        categories = [ANY_CLASS]
+        notes.append(f"Nothing in these lines tells the classes apart, so every object is an {ANY_CLASS.name!r}.")
 
     reader = AnswerReader(path, spec, key, errors)
     classifier = Classifier(categories, annotations, reader.errors)
@@ -184,7 +189,7 @@ def read_lines(
                 answers.setdefault(image.image_id, []).append(classifier.classified(objects, image))
             advance()
 
-    notes = reader.notes() + classifier.notes()
+    notes += reader.notes() + classifier.notes()
     if faults:
         notes.append(f"Skipped {len(faults)} faults. The first is in {faults[0]}.")
     if not images:
@@ -201,6 +206,10 @@ def read_lines(
     joined = _joined(list(answers.values()))
     decoded = _as_dataset(joined, list(images.values()), classifier.categories, value_names)
     return Decoded(decoded, joined, [image.dataset_index for image in images.values()], notes, files)
+
+
+def _asks_by_class(path: Path) -> bool:
+    return any(record.get("class_name") is not None for _, record in read_records(path))
 
 
 def _check_same_image(first: LineImage, image: LineImage) -> None:

@@ -52,6 +52,8 @@ def training_images(
     dataset: Annotations | PathLike, split: str | None, images: PathLike | None, *, as_polygons: bool
 ) -> tuple[Annotations, Written]:
     """The training split, and a report that says which it is. With `as_polygons`, run-length masks are traced."""
+    if not isinstance(dataset, Annotations | str | os.PathLike):
+        raise ValueError(f"Expected Annotations or a path, got {type(dataset).__name__}. Use Annotations.from_objects.")
     with progress("Reading"):
         splits = readers.read_splits(dataset, split=split, images=images, masks="polygons" if as_polygons else None)
     return splits.training, Written(split=splits.split, left_out=Counter(splits.training.left_out), notes=splits.notes)

@@ -62,7 +62,7 @@ def export(
     memory, with an EXIF turn, or with more than 8 bits.
 
     Args:
-        annotations: A dataset, or its path. Of a dataset with splits, the training split is taken.
+        annotations: A dataset, which is taken whole, or the path of one, whose training split is taken.
         format: A format's name, a `Format`, a `Tokenizer` inside the language model, or the file of either.
         out: The file of JSON lines.
         trainer: "trl", "ms-swift" or "llamafactory". Without one, a line has an image, a prefix and a suffix.

@@ -52,6 +52,9 @@ class Category(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     skeleton: tuple[tuple[int, int], ...] = ()  # joints count from 1, as in COCO
 
 
+ANY_CLASS = Category(0, "object", 0)  # the one category of a file that does not tell the classes apart
+
+
 class Meta(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Version 2 adds the names of further categories' values, and is written only where there are any."""
 

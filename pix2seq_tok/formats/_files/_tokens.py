@@ -22,10 +22,9 @@ from ._dataset import (
     writes_names,
     writes_polygons,
 )
-from ._lines import Category, Line, meta_of, write_lines
+from ._lines import ANY_CLASS, Line, meta_of, write_lines
 
 _DEFAULT_BINS = 1000
-ANY_CLASS = Category(0, "object", 0)  # the one category of a file whose tokens do not tell the classes apart
 
 
 def write_tokens(
@@ -47,7 +46,7 @@ def write_tokens(
     """Write a dataset as token ids, one line an image, with the tokenizer and the class names beside them.
 
     Args:
-        annotations: A dataset, or its path. Of a dataset with splits, the training split is taken.
+        annotations: A dataset, which is taken whole, or the path of one, whose training split is taken.
         tokenizer: A `Tokenizer` or its file. None makes the default one for `task`, `bins` and `columns`.
         out: The file of JSON lines, which `read_lines` reads.
         task: The geometry to write. By default it is boxes, where the dataset has them.
