@@ -1,57 +1,64 @@
 """A reward for the answers of a vision-language model, as TRL's GRPO calls it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import ragged
-from .._base.checks import MAX_LENGTH, Floats, image_side
-from .._base.names import numbered
-from ..columns import Boxes
-from ..columns._objects import Objects, unchecked
-from ..formats import Format, get
-from ..formats._convert import look_up
-from ..formats._found import Found
-from ..formats._read import columns_of, scan
-from ..formats._write import write
-from ._overlaps import candidates
-from ._pairing import FEW_PAIRS, Candidates, one_to_one
+from .. import formats
+from .._base.checks import MAX_LENGTH, one_of
+from ..columns import Objects
+from ..task import Task
+from ..tokenizer import Tokenizer
+from ._credit import credits
+from ._match import having
 
 _TRUTH_COLUMNS = ("solution", "suffix", "completion")
-_ANY_SIDE = 1000
-_AT_ONCE = 64  # answers: enough to share NumPy's overhead, and few enough to stay in the cache
-_THICKER = np.array([0, 0, 1e-9, 1e-9])  # so that a box without area still matches itself
-_MIX = np.sqrt([2, 3, 5, 7])  # makes one number of a box, which no other box is likely to share
+_DEFAULT_SIDE = 1000  # of the image, where the format's numbers do not depend on it
+# An answer is a flood if its objects and problems are more than this many times the true objects, plus the spare ones.
+_FLOOD_FACTOR = 2
+_FLOOD_SPARE = 2
+_SEPARATOR_LENGTH = 3  # characters that a format may need between two objects, as in "],["
+_MAX_JUNK_PENALTY = 0.5
+_HALF_PENALTY_LENGTH = 500  # characters of junk that cost half of that penalty
 
 
-class _Row(NamedTuple):
-    number: int
-    weight: float  # of each pair's overlap
-    truth: Found
-    found: Found
-    true_classes: list[int]
-    found_classes: list[int]
+class _Answer(NamedTuple):
+    objects: Objects
+    problem_count: int
+    other_length: int  # the characters that are neither objects nor reasoning, spaces or control tokens
 
 
 @dataclass(frozen=True)
 class Reward:
-    """A function for `reward_funcs`: F1 from 0 to 1, in which a pair counts as much as it overlaps.
+    """A function for TRL's `reward_funcs`: F1 from 0 to 1, in which each object counts as much as it is right.
 
-    Pairs are as in `match`, except that a found object may claim only the true one that it fits best, so a copy
-    cannot take a neighbour. Each fault in the text counts as a wrong object. A flood, of more than twice the true
-    objects and two, gets 0. With a `tokenizer`, answers are decoded again from their ids, keeping special tokens.
+    A hit, as `match` judges it, counts as much as it overlaps. A miss of the right class counts less the further off
+    it is, so there is a slope all the way to the truth. Copies and faults in the text count as wrong objects, and junk
+    round the objects costs up to half of the reward. A flood of objects, or reasoning that never ends, gets 0.
+
+    Args:
+        format: A format's name, a `Format`, or the `Tokenizer` that `text.add_tokens` returned.
+        iou: The least overlap of a hit.
+        task: The geometry to compare, as in `match`. With "boxes", a click is a box of no size, and so a miss.
+        tokenizer: The model's own tokenizer, with which answers are decoded again from their ids. It is needed where
+            the format is written in special tokens, because TRL leaves those out.
+        min_pixels: The processor's lower limit, for a format that writes pixels of the resized image.
+        max_pixels: Its upper limit.
+
+    Raises:
+        ValueError: If `iou` is out of range, or the format does not write `task` or lacks the limits that it needs.
 
     >>> cat = '{"box_2d": [0, 0, 500, 500], "label": "cat"}'
     >>> Reward("gemini")(completions=[f"[{cat}]", f"[{cat}, {cat}, {cat}]", "A cat."], solution=[f"[{cat}]"] * 3)
     [1.0, 0.5, 0.0]
     """
 
-    format: str | Format
+    format: formats.AnyFormat
     _: KW_ONLY
     iou: float = 0.5
+    task: str | None = None
     tokenizer: Any = None
     min_pixels: int | None = None
     max_pixels: int | None = None
@@ -59,149 +66,144 @@ class Reward:
     def __post_init__(self) -> None:
         if not 0 < self.iou <= 1:
             raise ValueError(f"iou must be above 0 and at most 1, got {self.iou}.")
-        object.__setattr__(self, "format", get(self.format))  # another process would not know a registered name
-        look_up(self.format, _ANY_SIDE, _ANY_SIDE, None, None, None, self.min_pixels, self.max_pixels)
+        # The format itself is kept, since another process would not know a registered name.
+        spec = formats.get(self.format, min_pixels=self.min_pixels, max_pixels=self.max_pixels)
+        object.__setattr__(self, "format", spec)
+        geometry = self._geometry()
+        if not geometry:
+            raise ValueError("The reward needs a layout with geometry. Add a Box, Point, Keypoints or Polygon.")
+        if self.task is not None:
+            one_of("task", self.task, dict.fromkeys([*geometry, "boxes"]))
+        self._read("", _DEFAULT_SIDE, _DEFAULT_SIDE)  # so that a wrong setup is refused before training starts
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()  # in a pickle from version 0.1, the limits are not yet part of the format
 
     def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float]:
-        """One reward a completion, which is text or a list of messages. No text of a model raises.
+        """Score a batch of answers.
 
-        The truth is the column `solution`, `suffix` or `completion`: text in the format, or `Objects`. Columns `width`
-        and `height` are needed where the format's numbers depend on them. Other columns are passed over.
+        Args:
+            completions: Each answer, as text or as a list of messages.
+            **columns: The dataset's columns, with one entry a completion. The truth is `solution`, `suffix` or
+                `completion`: text in the format, or `Objects`. `width` and `height` are needed where the format's
+                numbers depend on them, and `completion_ids` with a `tokenizer`. Other columns are passed over.
+
+        Returns:
+            One reward a completion.
+
+        Raises:
+            ValueError: If a column is missing or a truth cannot be read. No text of a model raises.
         """
-        spec, rewards = get(self.format), np.zeros(len(completions))
-        rows = self._rows(spec, self._inputs(spec, completions, columns))
-        while some := list(islice(rows, _AT_ONCE)):
-            simple = []
-            for row in some:
-                if not row.true_classes:
-                    said = row.found.says_none or not spec.syntax._empty
-                    rewards[row.number] = said and not row.found.labels and not row.found.problems
-                elif _is_simple(row):
-                    simple.append(row)
-                else:
-                    rewards[row.number] = row.weight * _shapes_earn(row, spec, self.iou)
-            if simple:
-                rewards[[row.number for row in simple]] = _boxes_earn(simple, self.iou) * [row.weight for row in simple]
-        result: list[float] = rewards.round(9).tolist()
-        return result
+        texts = self._texts(completions, columns)
+        rewards = []
+        last_source = None
+        for index, (text, source) in enumerate(zip(texts, self._truth_sources(columns, len(texts)), strict=True)):
+            if source != last_source:  # the completions of a group share one truth
+                try:
+                    truth = self._truth(*source)
+                except ValueError as error:
+                    raise ValueError(f"The truth for completion {index} cannot be read: {error}") from None
+                last_source = source
+            rewards.append(round(self._score(text, truth), 9))
+        return rewards
 
-    def _rows(self, spec: Format, inputs: Iterable[tuple[Any, ...]]) -> Iterator[_Row]:
-        """Those that can earn anything."""
-        syntaxes, last, truth = (spec.syntax, *spec.also_reads), None, None
-        for number, (completion, solution, width, height) in enumerate(inputs):
-            if truth is None or last != (solution, width, height):  # a group of completions shares one truth
-                last, truth = (solution, width, height), self._truth(spec, solution, width, height, number)
-            if len(text := _text_of(completion)) <= MAX_LENGTH:
-                found = scan(text, syntaxes, truth.scale)
-                wanted, given = len(truth.labels), len(found.labels) + len(found.problems)
-                if not wanted or (found.labels and given <= 2 * wanted + 2):
-                    weight = 2 / (wanted + given or 1)
-                    yield _Row(number, weight, truth, found, *numbered(truth.labels, found.labels))
+    def _score(self, text: str, truth: _Answer) -> float:
+        if len(text) > MAX_LENGTH:
+            return 0.0
+        without_reasoning, unclosed_at = formats.answer_of(text)
+        if unclosed_at is not None:
+            return 0.0
+        answer = self._read(text, truth.objects.width, truth.objects.height)
+        true_count = len(truth.objects)
+        given_count = len(answer.objects) + answer.problem_count
 
-    def _inputs(self, spec: Format, completions: Sequence[Any], columns: dict[str, Any]) -> Iterable[tuple[Any, ...]]:
-        if (key := next((key for key in _TRUTH_COLUMNS if key in columns), None)) is None:
-            raise ValueError('The reward needs the true answers. Give the dataset a column "solution".')
-        if "width" not in columns and "height" not in columns:
-            if spec.numbers.frame not in ("image", "cells") and not all(isinstance(x, Objects) for x in columns[key]):
-                raise ValueError(f'The numbers of {spec} depend on the image. Add the columns "width" and "height".')
-            columns["width"] = columns["height"] = [_ANY_SIDE] * len(completions)
-        needed = [key, "width", "height"] + ["completion_ids"] * (self.tokenizer is not None)
-        for name in needed:
-            if isinstance(column := columns.get(name, ()), str) or len(column) != len(completions):
-                raise ValueError(f"{name} must be a list with one entry for each of {len(completions)} completions.")
-        if self.tokenizer is not None:
-            completions = [self.tokenizer.decode(ids, skip_special_tokens=False) for ids in columns["completion_ids"]]
-        return zip(completions, *(columns[name] for name in needed[:3]), strict=True)
+        if not true_count:
+            f1 = float(not given_count and self._says_none(without_reasoning, truth.objects))
+        elif not len(answer.objects) or given_count > _FLOOD_FACTOR * true_count + _FLOOD_SPARE:
+            f1 = 0.0
+        else:
+            earned = credits(truth.objects, answer.objects, self.iou, self.task).sum()
+            f1 = float(2 * earned / (true_count + given_count))
 
-    def _truth(self, spec: Format, solution: Any, width: Any, height: Any, number: int) -> Found:
-        try:
-            if isinstance(solution, Objects):
-                width, height = solution.width, solution.height
-            sides = image_side("width", width), image_side("height", height)
-            _, scale = look_up(spec, *sides, None, None, None, self.min_pixels, self.max_pixels)
-            if solution is None:
+        junk = max(answer.other_length - truth.other_length - _SEPARATOR_LENGTH * len(answer.objects), 0)
+        return f1 * (1 - _MAX_JUNK_PENALTY * junk / (junk + _HALF_PENALTY_LENGTH))
+
+    def _says_none(self, text: str, no_objects: Objects) -> bool:
+        """Silence is an answer only in a format that has no other way to say that there is nothing."""
+        return bool(_visible_length(text)) or not _visible_length(formats.to_text(no_objects, self.format))
+
+    def _read(self, text: str, width: float, height: float, *, strict: bool = False) -> _Answer:
+        objects = formats.from_text(text, self.format, width=width, height=height, errors="raise" if strict else "skip")
+        problem_count = len(objects.problems)
+        has_geometry = having(objects, list(objects.geometry()))
+        if not has_geometry.all():  # such as a pose without a joint, which `match` does not count either
+            objects = objects[has_geometry]
+
+        answer = formats.answer_of(text)[0]
+        bounds = [0, *np.sort(objects.column("spans").values, axis=None).tolist(), len(answer)]
+        between = [answer[start:stop] for start, stop in zip(bounds[0::2], bounds[1::2], strict=True)]
+        return _Answer(objects, problem_count, _visible_length(" ".join(between)))
+
+    def _truth(self, solution: Any, width: float, height: float) -> _Answer:
+        """Objects are written and read back, so that the best answer that the format allows earns 1."""
+        if not isinstance(solution, Objects):
+            text = formats.message_text(solution)
+            if text is None:
                 raise ValueError("it is None.")
-            text = write(solution, spec, scale, None)[0] if isinstance(solution, Objects) else _text_of(solution)
-            truth = scan(text, (spec.syntax, *spec.also_reads), scale, spec.name)
-            if truth.problems:
-                raise ValueError(f"{truth.problems[0]}.")
-        except ValueError as error:
-            raise ValueError(f"The truth for completion {number} cannot be read: {error}") from None
-        return truth
+            return self._read(text, width, height, strict=True)
+
+        size = (solution.width, solution.height)
+        if self._geometry() != ["points"] or solution.points is not None or not len(solution):
+            return self._read(formats.to_text(solution, self.format), *size, strict=True)
+        # The answers are clicks, and these are judged by the true shapes. Their centres show only what text to expect.
+        centres = Task.infer([solution], "points").prepare(solution)
+        expected = self._read(formats.to_text(centres, self.format), *size, strict=True)
+        return expected._replace(objects=solution.replace(spans=None))
+
+    def _geometry(self) -> list[str]:
+        """The columns of geometry that the format writes."""
+        spec = formats.get(self.format)
+        if isinstance(spec, formats.Format):
+            return ["polygons" if shape == "quads" else shape for shape in spec.shapes]
+        return list(self._read("", _DEFAULT_SIDE, _DEFAULT_SIDE).objects.geometry())
+
+    def _texts(self, completions: Sequence[Any], columns: dict[str, Any]) -> list[str]:
+        if self.tokenizer is not None:
+            rows = _column(columns, "completion_ids", len(completions))
+            return [self.tokenizer.decode(ids, skip_special_tokens=False) for ids in rows]
+        texts = [formats.message_text(completion) or "" for completion in completions]
+        if isinstance(self.format, Tokenizer):
+            for text, ids in zip(texts, columns.get("completion_ids", ()), strict=False):
+                if self.format.eos_id in ids and "<p2s_" not in text:
+                    raise ValueError(
+                        "The answers were decoded without their special tokens, so every reward would be 0. "
+                        "Pass the model's own tokenizer to Reward as tokenizer=."
+                    )
+        return texts
+
+    def _truth_sources(self, columns: dict[str, Any], count: int) -> list[tuple[Any, Any, Any]]:
+        """The solution, width and height for each completion."""
+        name = next((name for name in _TRUTH_COLUMNS if name in columns), None)
+        if name is None:
+            raise ValueError('The reward needs the true answers. Give the dataset a column "solution".')
+        solutions = _column(columns, name, count)
+        if "width" in columns or "height" in columns:
+            return list(
+                zip(solutions, _column(columns, "width", count), _column(columns, "height", count), strict=True)
+            )
+        if formats.needs_size(self.format) and not all(isinstance(solution, Objects) for solution in solutions):
+            raise ValueError(f'The numbers of {self.format} depend on the image. Add the columns "width" and "height".')
+        return [(solution, _DEFAULT_SIDE, _DEFAULT_SIDE) for solution in solutions]
 
 
-def _text_of(completion: Any) -> str:
-    """Of a conversation, the assistant's last message."""
-    if isinstance(completion, str):
-        return completion
-    if not isinstance(completion, Sequence) or not all(isinstance(message, Mapping) for message in completion):
-        raise ValueError(f"Expected text or a list of messages, got {completion!r:.60}.")
-    said = [message.get("content") for message in completion if message.get("role", "assistant") == "assistant"]
-    content = (said[-1] if said else "") or ""
-    return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
+def _column(columns: dict[str, Any], name: str, count: int) -> Sequence[Any]:
+    column: Sequence[Any] = columns.get(name, ())
+    if isinstance(column, str) or len(column) != count:
+        raise ValueError(f"{name} must be a list with one entry for each of {count} completions.")
+    return column
 
 
-def _is_simple(row: _Row) -> bool:
-    """A few boxes, whose overlap is the same in bins as in pixels."""
-    _, _, truth, found, ours, theirs = row
-    other_shapes = truth.points or truth.rings or found.points or found.rings
-    return not other_shapes and len(ours) * len(theirs) <= FEW_PAIRS and truth.scale.rule.frame != "cells"
-
-
-def _boxes_earn(rows: list[_Row], least: float) -> Floats:
-    """The summed overlap of each row's pairs. They go at once, as one call a row would cost more than parsing."""
-    ours = np.concatenate([row.truth.boxes for row in rows], None, dtype=np.float64).reshape(-1, 4)
-    theirs = np.concatenate([row.found.boxes for row in rows], None, dtype=np.float64).reshape(-1, 4)
-    true_bounds = ragged.offsets([len(row.true_classes) for row in rows])
-    owners = ragged.owners(ragged.offsets([len(row.found_classes) for row in rows]))
-    true, bounds = ragged.take(true_bounds, owners)
-    found = ragged.owners(bounds)
-    true_classes = np.array([one for row in rows for one in row.true_classes])
-    found_classes = np.array([one for row in rows for one in row.found_classes])
-    near = true_classes[true] == found_classes[found]
-    for axis in (0, 1):
-        true, found = true[near], found[near]
-        near = (ours[:, axis][true] <= theirs[:, axis + 2][found]) & (theirs[:, axis][found] <= ours[:, axis + 2][true])
-    true, found = true[near], found[near]
-    a, b = (Boxes.wrap(boxes + _THICKER) for boxes in (ours.take(true, 0), theirs.take(found, 0)))
-    pairs = Candidates(true, found, a.overlaps(b)).reaching(least)
-    return np.asarray(np.bincount(owners, _earned(pairs, ours, len(theirs)), len(rows)), np.float64)
-
-
-def _shapes_earn(row: _Row, spec: Format, least: float) -> float:
-    earned = 0.0
-    ours, theirs = _by_shape(row.truth, row.true_classes, spec), _by_shape(row.found, row.found_classes, spec)
-    for task in ours.keys() & theirs.keys():
-        truth, found = ours[task], theirs[task]
-        pairs = candidates(truth, found, task, least)
-        earned += _earned(pairs, truth.geometry()[task].extents(), len(found)).sum()
-    return earned
-
-
-def _by_shape(found: Found, classes: list[int], spec: Format) -> dict[str, Objects]:
-    """Each object under the shape that it was written as."""
-    columns, boxed = columns_of(found, spec), ~np.isnan(np.reshape(found.boxes, (-1, 4))[:, 0])
-    chosen: dict[str, Any] = {
-        "boxes": np.flatnonzero(boxed),
-        "points": [i for i in found.points if not boxed[i]],
-        "polygons": [*found.rings],
-    }
-    return {
-        task: unchecked(*found.scale.size, len(classes), {task: columns[task], "labels": np.array(classes)})[numbers]
-        for task, numbers in chosen.items()
-        if len(numbers)
-    }
-
-
-def _earned(pairs: Candidates, true_boxes: Floats, count: int) -> Floats:
-    """For each found object, its overlap if it is paired. It has one choice, or several that are the same shape."""
-    for second in (False, True):
-        merits = (true_boxes.take(pairs.true, 0) * _MIX).sum(axis=1) if second else pairs.overlaps
-        best = np.full(count, -np.inf)
-        np.maximum.at(best, pairs.found, merits)
-        pairs = pairs.only(merits == best[pairs.found])
-    rivals = (np.bincount(pairs.true)[pairs.true] > 1) | (np.bincount(pairs.found)[pairs.found] > 1)
-    earned, paired = np.zeros(count), np.zeros(count, bool)
-    earned[pairs.found], paired[pairs.found[~rivals]] = pairs.overlaps, True
-    paired[list(one_to_one(pairs.only(rivals)).values())] = True
-    return earned * paired
+def _visible_length(text: str) -> int:
+    """The number of characters, without spaces, code fences and the tokens that start and end an answer."""
+    return sum(map(len, formats.without_control(text).split()))

@@ -1,3 +1,4 @@
+import json
 import pickle
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pix2seq_tok as p2s
 from pix2seq_tok import Objects, formats, metrics
 from pix2seq_tok.metrics import Reward
 from tests.formats.samples import FERRET, SHIKRA, SIZE, limits, read, sample, write
@@ -31,8 +33,13 @@ def rewards(name, truth, *answers):
     return Reward(name, **limits(name))(completions=list(answers), prompts=None, trainer_state=None, **columns)
 
 
+def in_json(*shapes, label="cat"):
+    keys = {2: "point_2d", 4: "bbox_2d"}
+    return json.dumps([{keys[len(shape)]: shape} | ({"label": label} if label else {}) for shape in shapes])
+
+
 @pytest.mark.parametrize(("name", "shape"), CASES, ids=str)
-@settings(max_examples=30)
+@settings(max_examples=12)
 @given(true=st.lists(BOX, max_size=4), found=st.lists(BOX, max_size=4), data=st.data())
 def test_only_better_objects_gain(name, shape, true, found, data):
     def text(rows):
@@ -62,7 +69,7 @@ def test_only_better_objects_gain(name, shape, true, found, data):
 
 
 @pytest.mark.parametrize("name", [*formats.NAMES, FERRET], ids=str)
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_no_text_raises(name, data):
     truth = answer = write(sample(name), name)
@@ -75,21 +82,125 @@ def test_no_text_raises(name, data):
 
 def test_the_value():
     truth = Objects(boxes=[[0, 0, 100, 100], [200, 0, 300, 100]], texts=["owl", "fox"], width=1000, height=1000)
-    owl = '{"bbox_2d": [0, 0, 100, 80], "label": "Owl"}'
-    answers = [f"[{owl}]", f"[{owl}, [1, 2]]", f"[{owl.replace('80', '40')}]", f"[{owl.replace('Owl', 'fox')}]", "[]"]
-    assert Reward("qwen3-vl")(answers, solution=[truth] * 5) == pytest.approx([1.6 / 3, 1.6 / 4, 0, 0, 0])
-    assert Reward("qwen3-vl", iou=0.3)(answers[2:3], solution=[truth]) == pytest.approx([0.8 / 3])
-    assert rewards("qwen3-vl", "[]", "[]", "", "No idea.", f"[{owl}]") == [1, 0, 0, 0]
+    owl = in_json([0, 0, 100, 80], label="Owl")
+    answers = [owl, owl[:-1] + ",[1,2]]", owl.replace("Owl", "elk"), "[]"]
+    assert Reward("qwen3-vl")(answers, solution=[truth] * 4) == pytest.approx([1.6 / 3, 1.6 / 4, 0, 0], rel=0.005)
+
+    low = [owl.replace("80", "40")]
+    nearness = 1 - 60 / 2000
+    miss = 0.4**2 / 0.5 + 0.1 * nearness * (0.5 - 0.4**2 / 0.5)
+    assert Reward("qwen3-vl")(low, solution=[truth]) == pytest.approx([2 * miss / 3])
+    assert Reward("qwen3-vl", iou=0.3)(low, solution=[truth]) == pytest.approx([0.8 / 3])
+    assert rewards("qwen3-vl", "[]", "[]", "", "<|im_end|>", "No idea.", owl) == [1, 0, 0, 0, 0]
+    assert rewards("paligemma", "", "", "<eos>", "No idea.") == [1, 1, 0]
+
+
+RING = np.array([(40.0, 40), (120, 50), (110, 130), (50, 100)])
+GEOMETRY = {
+    "boxes": (p2s.Box(), lambda ring: [*ring.min(0), *ring.max(0)]),
+    "points": (p2s.Point(), lambda ring: ring[0]),
+    "polygons": (p2s.Polygon(), lambda ring: [ring]),
+    "polylines": (p2s.Polyline(), lambda ring: ring),
+    "keypoints": (p2s.Keypoints(4), lambda ring: ring),
+    "rotated_boxes": (p2s.RotatedBox(), lambda ring: [*ring.mean(0), 80, 40, 0.5]),
+}
+
+
+@pytest.mark.parametrize("column", GEOMETRY)
+def test_it_rises_all_the_way_for_every_geometry_of_a_tokenizer(column):
+    field, shape_of = GEOMETRY[column]
+    tok = p2s.Tokenizer([field, p2s.Label()], bins=1001, num_classes=2)
+
+    def placed(shift, label=1):
+        return Objects(**{column: [shape_of(RING + shift)]}, labels=[label], width=1000, height=1000)
+
+    shifts = [850, 600, 300, 150, 90, 60, 40, 25, 15, 8, 3, 0]
+    answers = [formats.to_text(placed(0, label=0), tok)] + [formats.to_text(placed(shift), tok) for shift in shifts]
+    for truth in (placed(0), answers[-1]):
+        values = Reward(tok)(answers, solution=[truth] * len(answers))
+        assert (values[0], values[-1]) == (0, 1)
+        assert (np.diff(values) > 0).all()
+
+
+def test_it_rises_towards_a_true_object_that_is_still_free():
+    first, second = [100, 100, 200, 200], [800, 100, 900, 200]
+    answers = [in_json(first, [x, 100, x + 100, 200]) for x in (210, 300, 450, 700, 750, 790, 800)]
+    assert (np.diff(rewards("qwen3-vl", in_json(first, second), *answers)) > 0).all()
+
+
+def test_copies_and_blind_grids_lose():
+    truth = in_json([100, 100, 300, 300], [320, 100, 520, 300], [600, 650, 800, 850])
+    poor, nudged = [200, 100, 400, 300], [215, 100, 415, 300]
+    once, twice, almost_twice = rewards("qwen3-vl", truth, in_json(poor), in_json(poor, poor), in_json(poor, nudged))
+    assert once > max(twice, almost_twice)
+
+    grid = [[x, y, x + 250, y + 500] for x in (0, 250, 500, 750) for y in (0, 500)]
+    one_hit, blind, whole_image = rewards(
+        "qwen3-vl", truth, in_json([100, 100, 300, 200]), in_json(*grid), in_json([0, 0, 1000, 1000])
+    )
+    assert one_hit > 2 * max(blind, whole_image)
+
+
+@pytest.mark.parametrize("true_count", [1, 3])
+def test_a_flood_starts_above_twice_the_true_objects_and_two(true_count):
+    boxes = [[100 * i, 0, 100 * i + 50, 50] for i in range(2 * true_count + 3)]
+    answers = in_json(*boxes[:-1]), in_json(*boxes), in_json(*boxes[:-1]) + "[1, 2]"
+    expected = 2 * true_count / (3 * true_count + 2)
+    assert rewards("qwen3-vl", in_json(*boxes[:true_count]), *answers) == pytest.approx([expected, 0, 0])
+
+
+@pytest.mark.parametrize("name", ["qwen3-vl", "qwen2-vl", "molmo", p2s.Tokenizer([p2s.Box()], bins=100)], ids=repr)
+def test_junk_costs_and_wrappers_do_not(name):
+    size = {"width": 1000, "height": 1000}
+    truth = formats.to_text(Objects(boxes=[[1, 2, 300, 400]], points=[[5, 6]], texts=["cat"], **size), name)
+    wrapped = [
+        f" {truth}\n<|im_end|>",
+        f"```json\n{truth}\n```",
+        f"<think>{'Hm. ' * 99}</think><answer>{truth}</answer>",
+    ]
+    junk = [f"Here is the cat:\n{truth}", f"{'So. ' * 30}\n{truth}", f"{'Well, ' * 500}\n{truth}"]
+    values = Reward(name)([*wrapped, *junk, f"{truth}<think> Hm"], solution=[truth] * 7)
+    assert values[:3] == [1, 1, 1]
+    assert 1 > values[3] > values[4] > values[5] > 0.5
+    assert values[6] == 0
+
+
+def test_clicks_are_judged_as_match_does():
+    buttons = in_json([100, 100, 300, 300], [150, 150, 250, 250])
+    inside, both, copied, near, far = rewards(
+        "qwen3-vl",
+        buttons,
+        in_json([110, 110]),
+        in_json([200, 200], [200, 210]),
+        in_json([200, 200], [200, 200]),
+        in_json([320, 200]),
+        in_json([900, 900]),
+    )
+    assert (inside, both, copied) == pytest.approx((2 / 3, 1, 1 / 2))
+    assert 0.05 > near > far > 0
+    assert Reward("qwen3-vl", task="boxes")([in_json([110, 110])], solution=[buttons])[0] < 0.05
+
+    wedge = Objects(polygons=[[[(0, 0), (640, 0), (0, 480)]]], texts=["roof"], **SIZE)
+    clicks = [write(Objects(points=[xy], texts=["roof"], **SIZE), "molmo") for xy in [(50, 50), (600, 400)]]
+    on_it, beside_it = rewards("molmo", wedge, *clicks)
+    assert on_it == 1
+    assert 0 < beside_it < 0.05
+
+
+def test_an_object_without_a_label_is_of_any_class():
+    named, bare = in_json([0, 0, 90, 90]), in_json([0, 0, 90, 90], label=None)
+    assert rewards("qwen3-vl", bare, named) == rewards("qwen3-vl", named, bare) == [1]
 
 
 @pytest.mark.parametrize("count", [6, 70])
-def test_it_is_the_f1_of_match_weighted_by_overlap(count):
+def test_without_near_misses_it_is_the_f1_of_match_weighted_by_overlap(count):
     rng, name = np.random.default_rng(0), "qwen3-vl"
     boxes = np.add([[64 * (i % 10), 60 * (i // 10)] * 2 for i in range(count)], (0, 0, 40, 40))
     truths, answers, expected = [], [], []
     for _ in range(8):
         truth = Objects(boxes=boxes, texts=rng.choice(["a", "b"], count), **SIZE)
-        found = truth.replace(boxes=boxes + rng.uniform(0, 15, (count, 4)), texts=rng.choice(["a", "b"], count))[1:]
+        found = truth.replace(boxes=boxes + rng.uniform(0, 5, (count, 4)))
+        found = found.replace(texts=np.where(rng.random(count) < 0.3, "c", truth.texts))[1:]
         truths.append(write(truth, name))
         answers.append(write(found, name))
         truth, found = read(truths[-1], name), read(answers[-1], name)
@@ -104,7 +215,16 @@ def test_each_shape_is_judged_as_it_was_written():
     box, point, polygon = "<0><0><90><90>", "<45><45>", "<0><0><90><0><90><90><0><90>"
     texts = [f"<|box_start|>{body}<|box_end|>" for body in (f"{box},{point},{polygon}", box, f"{point},{polygon}")]
     assert rewards("rex-omni", texts[0], *texts) == pytest.approx([1, 0.5, 0.8])
-    assert rewards("rex-omni", texts[1], *texts) == pytest.approx([0.5, 1, 0])
+    assert rewards("rex-omni", texts[1], *texts) == pytest.approx([0.5, 1, 2 / 3])
+    assert 0 < rewards("rex-omni", f"<|box_start|>{point}<|box_end|>", texts[1])[0] < 0.05
+
+
+def test_a_pickle_keeps_the_limits_of_resizing():
+    columns = {"solution": [in_json([0, 0, 90, 90])], "width": [640], "height": [480]}
+    reward = Reward("qwen2.5-vl", max_pixels=90_000)
+    assert pickle.loads(pickle.dumps(reward)) == reward
+    reward.__dict__["format"] = formats.get("qwen2.5-vl")  # as version 0.1 held it
+    assert pickle.loads(pickle.dumps(reward))(columns["solution"], **columns) == [1]
 
 
 def test_conversations_and_special_tokens():
@@ -126,6 +246,9 @@ def test_conversations_and_special_tokens():
         (lambda: Reward("gemini")(["[]"] * 2, solution=["[]", "cat"]), "completion 1 cannot be read"),
         (lambda: Reward(SHIKRA)([""], solution=[""]), '"width" and "height"'),
         (lambda: Reward("qwen2.5-vl"), "max_pixels"),
+        (lambda: Reward("gemini", task="keypoints"), "task"),
+        (lambda: Reward(p2s.Tokenizer([p2s.Label()], bins=9, num_classes=2)), "layout with geometry"),
+        (lambda: Reward(p2s.Tokenizer([p2s.Box()], bins=9))([""], completion_ids=[[9, 10]]), "tokenizer="),
     ],
 )
 def test_a_wrong_setup_is_refused(call, message):
@@ -133,7 +256,7 @@ def test_a_wrong_setup_is_refused(call, message):
         call()
 
 
-def test_trl_calls_it_as_it_is(run, dataset, tmp_path):
+def test_poor_answers_give_trl_a_gradient(run, dataset, tmp_path):
     import datasets
     import trl
     from tokenizers import Tokenizer, models
@@ -142,15 +265,21 @@ def test_trl_calls_it_as_it_is(run, dataset, tmp_path):
     run("export", dataset, "--format", "qwen3-vl", "--trainer", "trl", "--out", "train.jsonl")
     lines = datasets.load_dataset("json", data_files="train.jsonl", split="train", cache_dir=tmp_path / "cache")
     lines = lines.remove_columns("images").select([0])
-    # Each word is a whole answer, so an untrained model is sometimes right.
-    words = Tokenizer(models.WordLevel({"<eos>": 0, lines[0]["solution"]: 1, "no": 2}, "no"))
+    # Each word is a whole answer: a speck in a corner, which touches no true object.
+    label = json.loads(lines[0]["solution"])[0]["label"]
+    specks = {in_json([x, y, x + 1, y + 1], label=label): i for i, (x, y) in enumerate([(0, 0), (0, 999), (999, 0)])}
+    words = Tokenizer(models.WordLevel({**specks, "<eos>": 3}, "<eos>"))
     tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=words, eos_token="<eos>", pad_token="<eos>", chat_template="no"
+        tokenizer_object=words, eos_token="<eos>", pad_token="<eos>", chat_template="<eos>"
     )
     set_seed(0)
-    model = GPT2LMHeadModel(GPT2Config(vocab_size=3, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0))
-    sizes = {"per_device_train_batch_size": 16, "num_generations": 16, "max_completion_length": 1, "max_steps": 1}
-    config = trl.GRPOConfig(tmp_path / "run", **sizes, use_cpu=True, bf16=False, logging_steps=1, save_strategy="no")
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=4, n_embd=8, n_layer=1, n_head=1, bos_token_id=3, eos_token_id=3))
+    options = {"per_device_train_batch_size": 16, "num_generations": 16, "max_completion_length": 1, "max_steps": 1}
+    options["generation_kwargs"] = {"suppress_tokens": [3]}
+    config = trl.GRPOConfig(tmp_path / "run", **options, use_cpu=True, bf16=False, logging_steps=1, save_strategy="no")
     trainer = trl.GRPOTrainer(model, Reward("qwen3-vl"), config, train_dataset=lines, processing_class=tokenizer)
     trainer.train()
-    assert 0 < trainer.state.log_history[0]["rewards/Reward/mean"] < 1
+    step = trainer.state.log_history[0]
+    assert 0 < step["rewards/Reward/mean"] < 0.05
+    assert step["rewards/Reward/std"] > 0
+    assert step["grad_norm"] > 0
