@@ -92,6 +92,16 @@ def test_poses_go_into_the_table_of_deeplabcut(tmp_path):
     assert left_out.keys() == {"class names", "marks of hidden joints", "values of 'texts'"}
 
 
+def test_tiny_boxes_stay_pixels_and_a_few_poses_do_not_displace_them(tmp_path):
+    boxes = [[0, 0, 0.5, 1], [0, 0, 0, 0], [0, 0, 1, 1]]
+    flags = [[2, 2, 2], [0, 0, 0], [0, 0, 0]]
+    objects = Objects(boxes=boxes, keypoints=np.ones((3, 3, 2)), visibility=flags, width=40, height=40)
+    back, left_out = through(tmp_path, dataset(objects, class_names=["speck"]), "csv")
+    assert (back[0].boxes.tolist(), left_out) == (boxes, {"keypoints": 1})
+    with pytest.raises(ValueError, match="no labels"):
+        writers.write(dataset(objects), tmp_path / "b.csv")
+
+
 def test_a_spreadsheet_runs_no_name(tmp_path):
     writers.write(random_dataset("boxes"), tmp_path / "a.csv")
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:

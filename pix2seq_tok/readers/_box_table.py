@@ -53,6 +53,11 @@ class _Header(NamedTuple):
     columns: dict[str, int]  # by their keys in _NAMES
     layout: tuple[str, ...]
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether the table has the columns of `writers.write`, whose numbers are plain pixels however small."""
+        return self.columns.keys() >= {"label", "class_id", "image_width", "image_height"}
+
 
 def recognises(file: Path) -> bool:
     return file.suffix.lower() in (".csv", ".tsv") and _delimiter(file) is not None
@@ -126,7 +131,8 @@ def _drawings(file: Path, class_ids: dict[str, str]) -> list[Drawing]:
             drawings[key].shapes.append(shape)
             if row.text("class_id"):
                 class_ids.setdefault(shape.label, row.text("class_id"))
-    _mark_fractions(list(drawings.values()))
+    if not header.is_ours:
+        _mark_fractions(list(drawings.values()))
     return list(drawings.values())
 
 
@@ -149,7 +155,7 @@ def _shape(row: _Row, header: _Header, left_out: Counter[str]) -> Shape | None:
     if row.text("angle") and row.number("angle"):
         raise ValueError("it has an angle of unknown unit. If that is degrees clockwise, call it angle_degrees.")
     values = [row.number(key) for key in header.layout]
-    if len(values) == 4 and not any(values):  # DeepForest's mark for an empty image
+    if len(values) == 4 and not any(values) and not header.is_ours:  # DeepForest's mark for an empty image
         left_out["boxes of four zeros"] += 1
         return None
     shape = Shape(row.text("label") or row.text("class_id") or "object", "box" if len(values) == 4 else "point", values)
@@ -178,6 +184,7 @@ def _shape(row: _Row, header: _Header, left_out: Counter[str]) -> Shape | None:
 def _mark_fractions(drawings: list[Drawing]) -> None:
     """Open Images and some tools write fractions of the image's size. No real dataset lies within one pixel."""
     shapes = [shape for drawing in drawings for shape in drawing.shapes]
-    if all(shape.kind != "rotated" and max(shape.points) <= _MAX_FRACTION for shape in shapes):
+    has_fraction = any(value % 1 for shape in shapes for value in shape.points)
+    if has_fraction and all(shape.kind != "rotated" and max(shape.points) <= _MAX_FRACTION for shape in shapes):
         for drawing in drawings:
             drawing.in_fractions = True

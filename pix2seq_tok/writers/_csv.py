@@ -10,7 +10,7 @@ from typing import Any
 from .._base.outputs import GENERATOR
 from ..columns import Objects
 from ..readers import escaped
-from ._objects import attributes_of, boxes_of, labels_of
+from ._objects import attributes_of, boxes_of, is_poses, labels_of
 from ._plan import Plan
 
 _ROTATED = ("cx", "cy", "box_width", "box_height", "angle_degrees")
@@ -19,8 +19,7 @@ _POSE_CLASS = "animal"  # what a table of poses is read as
 
 def fill(plan: Plan) -> None:
     file = plan.path / "annotations.csv" if plan.path.is_dir() or not plan.path.suffix else plan.path
-    has_poses = "keypoints" in plan.annotations.column_types and plan.annotations.skeleton is not None
-    rows = _pose_table(plan, file) if has_poses else _object_table(plan, file)
+    rows = _pose_table(plan, file) if is_poses(plan.annotations) else _object_table(plan, file)
     text = io.StringIO()
     csv.writer(text).writerows([escaped(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.

@@ -12,6 +12,14 @@ from ..readers import stand_in_outlines
 _YES_OR_NO = ["false", "true"]
 
 
+def is_poses(annotations: Annotations) -> bool:
+    """Whether half of the objects or more have a joint. A format that holds one kind of shape then takes joints."""
+    if "keypoints" not in annotations.column_types or not annotations.skeleton or not annotations.skeleton.names:
+        return False
+    has_joints = annotations.column("keypoints").present()
+    return bool(2 * has_joints.sum() >= len(has_joints))
+
+
 def labels_of(objects: Objects) -> list[int]:
     """Objects without labels are of the dataset's one class."""
     return [0] * len(objects) if objects.labels is None else list(objects.labels.tolist())

@@ -58,6 +58,8 @@ def write(
     """
     if not isinstance(annotations, Annotations):
         raise ValueError(f"Expected Annotations, got {type(annotations).__name__}. Use Annotations.from_objects.")
+    if annotations.offsets[-1] and "labels" not in annotations.column_types and len(annotations.class_names) > 1:
+        raise ValueError("The objects have no labels, and the dataset has several classes. Give them labels.")
     splits = [None] * len(annotations) if splits is None else splits
     if len(splits) != len(annotations) or not all(name is None or _is_folder_name(name) for name in splits):
         raise ValueError(f'splits= needs a name such as "train", or None, for each of the {len(annotations)} images.')

@@ -10,7 +10,7 @@ import yaml
 from .._base.checks import Floats
 from ..columns import COCO_PERSON, Annotations, Boxes, Objects
 from ..readers import with_traced_masks
-from ._objects import boxes_of, labels_of, one_ring, outlines_of
+from ._objects import boxes_of, is_poses, labels_of, one_ring, outlines_of
 from ._plan import Plan
 
 _UNSPLIT = "unsplit"  # the folder of images in no split, where others are in one
@@ -36,7 +36,7 @@ def fill(plan: Plan) -> None:
 def _task(annotations: Annotations) -> tuple[str, set[str]]:
     """Ultralytics' name for the richest kind of shape that the dataset has, and the columns that it holds."""
     columns = annotations.ground_truth.typed_columns()
-    if "keypoints" in columns and columns["keypoints"].values.shape[1]:
+    if is_poses(annotations):
         return "pose", {"keypoints", "boxes"}
     if "rotated_boxes" in columns and "polygons" not in columns and "rle_masks" not in columns:
         return "obb", {"rotated_boxes", "boxes"}
