@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 import yaml
 from defusedxml import DefusedXmlException, ElementTree
 
-from .._base.errors import naming as naming
+from .._base.errors import naming
 from .._base.files import PathLike
 from .._base.names import folded
 from .._base.outputs import is_own_output
