@@ -7,7 +7,6 @@ from ..columns import Annotations
 from ._files import find_images
 from ._files import is_image as is_image
 from ._files import parts_of as parts_of
-from ._files import text_of as text_of
 from ._finder import ImageFinder as ImageFinder
 from ._held_out import Splits, hold_out, read_splits
 from ._masks import with_traced_masks as with_traced_masks
