@@ -20,7 +20,7 @@ installs: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pip install --quiet --no-deps sahi==0.12.8
-	for name in tokenizer reading loading training text formats tiling; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in tokenizer reading scoring loading training text formats tiling; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # uv installs several times as fast as pip. pip fetches torch, since pip's settings may name a CPU build.
 .venv/installed: pyproject.toml
