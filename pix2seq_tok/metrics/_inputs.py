@@ -97,7 +97,8 @@ def scored_task(truth: Annotations, predictions: Sequence[Objects], name: str | 
     held += ["polygons"] * ("rle_masks" in ground_truth.column_types)
     shared = [own for own in held if _all_offer(filled, own)]
     if shared:
-        return Task.infer(ground_truth, columns=shared).name
+        # A file of poses or other shapes often has masks too, which are not what it is about.
+        return Task.infer(ground_truth, columns=[own for own in shared if own != "polygons"] or shared).name
     if _has_outlines(ground_truth) and all(map(_has_outlines, filled)):
         return "polygons"
     only_points = all(list(predicted.geometry()) == ["points"] for predicted in filled)

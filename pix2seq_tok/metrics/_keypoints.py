@@ -6,12 +6,11 @@ import numpy as np
 
 from .._base.checks import Bools, Floats, Ints
 from .._base.errors import naming
-from ..columns import Keypoints, Objects
+from ..columns import Keypoints, Objects, pose_sizes
 from ._inputs import each_image
 from ._neighbours import neighbours
 from ._overlaps import joint_count, same_class
 from ._pairing import Overlaps, pair
-from ._tolerance import pose_sizes
 
 _NEAR = 0.5  # of an animal's size: a prediction with a larger mean error is taken only if no nearer one is left
 _BLOCK_PAIRS = 10_000  # poses that are left over are compared all against all in blocks of so many pairs

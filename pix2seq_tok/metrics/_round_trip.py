@@ -10,7 +10,7 @@ import numpy as np
 from .. import formats
 from .._base import ragged
 from .._base.checks import Floats
-from ..columns import Annotations, Objects, image_list
+from ..columns import Annotations, Objects, image_list, object_areas
 from ..tokenizer import Tokenizer, with_bins
 from ._costs import compare
 from ._evaluation import Evaluation
@@ -18,7 +18,6 @@ from ._figures import shown, titled
 from ._match import having
 from ._polygons import OUTLINE_FIGURES, polygons
 from ._table import Scorer
-from ._tolerance import object_areas
 from ._trips import Trip, through_format, through_tokenizer
 
 Codec = Tokenizer | formats.Format  # what writes objects and reads them back

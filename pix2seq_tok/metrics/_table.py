@@ -9,7 +9,7 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from .._base.errors import naming
-from ..columns import BUILT_IN, Annotations, Boxes, Geometry, Keypoints, Objects
+from ..columns import BUILT_IN, Annotations, Boxes, Geometry, Keypoints, Objects, object_areas
 from ..readers import run_length_masks
 from ._inputs import has_free_text, has_mask
 from ._match import having
@@ -23,7 +23,7 @@ from ._overlaps import (
 )
 from ._pairing import Overlaps
 from ._regions import box_coverage, mask_overlaps, pose_coverage
-from ._tolerance import joint_sigmas, object_areas, tolerance_of
+from ._tolerance import joint_sigmas, tolerance_of
 
 MIN_OVERLAP = 0.5  # no score looks below this
 _THIN = 1e-6  # pixels added to the sides of a point or a level line, so that it can lie in a region

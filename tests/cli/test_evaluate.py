@@ -42,6 +42,14 @@ def test_classes_and_the_threshold_are_printed(run):
     assert "is an input" in run(*arguments, "--html", "results.json", fails=True).err
 
 
+def test_answers_are_scored_in_their_format(run):
+    path = make_coco("set/truth.json", {"a.png": [("cat", 0, 0, 10, 10), ("owl", 20, 0, 10, 10)]}, size=(40, 20))
+    answer = json.dumps([{"bbox_2d": [0, 0, 250, 500], "label": "cat"}])
+    save("answers.jsonl", {"image_id": 11, "answer": answer})
+    scores = json.loads(run("evaluate", path, "answers.jsonl", "--format", "qwen3-vl", "--json").out)
+    assert (scores["precision50"], scores["recall50"]) == (1, 0.5)
+
+
 def test_a_limit_below_the_truth_is_told(run, dataset):
     assert "AP looks at" not in run("evaluate", dataset, dataset).out
     done = run("evaluate", dataset, dataset, "--max-objects", 1, "--json")

@@ -50,14 +50,15 @@ def test_the_page_stands_alone_and_names_stay_text(run, dataset, task):
 
 
 @pytest.mark.parametrize(
-    ("data", "task"), [("yolo_obb_dota8", "rotated_boxes"), ("labelme_examples/primitives", "polylines")]
+    ("data", "task", "split"),
+    [("yolo_obb_dota8", "rotated_boxes", ["--split", "train"]), ("labelme_examples/primitives", "polylines", [])],
 )
-def test_other_shapes_reach_their_ceiling_through_files(run, shared, data, task):
-    path, options = shared / "data" / data, ["--task", task, "--bins", 48]
+def test_other_shapes_reach_their_ceiling_through_files(run, shared, data, task, split):
+    path, options = shared / "data" / data, ["--task", task, "--bins", 48, *split]
     [result] = json.loads(run("roundtrip", path, *options, "--json").out)["results"]
     run("encode", path, *options, "--out", "tokens.jsonl")
     run("decode", "tokens.jsonl", "--out", "results.json", "--results")
-    scores = json.loads(run("evaluate", path, "results.json", "--json").out)
+    scores = json.loads(run("evaluate", path, "results.json", *split, "--json").out)
     assert scores["task"] == task and 0.1 < scores["ap"] == pytest.approx(result["ap"]) != 1
     run("show", path, "--predictions", "results.json", "--count", 1, "--out", "drawn")
 
