@@ -86,7 +86,7 @@ def _naming_a_full_disk(paths: Sequence[PathLike]) -> Iterator[None]:
     except OSError as error:
         if error.errno not in _NO_ROOM or isinstance(error.__cause__, OSError):  # an inner block has named its file
             raise
-        names = " and ".join(map(os.fspath, paths))
+        names = " and ".join(os.fspath(path) for path in paths)
         message = f"{names} could not be written: {error.strerror}. Free some space, or write elsewhere."
         raise OSError(error.errno, message) from error
 
