@@ -24,7 +24,9 @@ def predict(
     min_score: Annotated[
         float | None, Option(help="Default: the run's best threshold, and 0.05 in COCO results.", min=0, max=1)
     ] = None,
-    max_tokens: Annotated[int | None, Option(help="The longest sequence, for a run from version 0.1.", min=2)] = None,
+    max_tokens: Annotated[
+        int | None, Option(help="The longest record of an object. Default: the run's.", min=2)
+    ] = None,
     tile: Annotated[
         int | None, Option(help="Cut images into tiles of this many pixels; 0 for none. Default: the run's.", min=0)
     ] = None,

@@ -100,7 +100,7 @@ def predict(
     model = _load(run) if isinstance(run, str | os.PathLike) else run
     run_files = list(Path(run).iterdir()) if isinstance(run, str | os.PathLike) else []
 
-    threshold = getattr(model, "score_threshold", 0.3) if min_score is None else min_score
+    threshold = model.score_threshold if min_score is None else min_score
     report = Predicted(min_score=threshold)
     if kind == _RESULTS and min_score is None:
         report.min_score = min(_MIN_SCORE_FOR_AP, threshold)

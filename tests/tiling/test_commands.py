@@ -65,7 +65,7 @@ def test_from_a_geotiff_to_a_run_and_a_map(town, run, tmp_path, monkeypatch):
     assert ("pixels" in json.loads(written)["note"], shapely.from_geojson(written).bounds) == (True, (1, 1, 6, 6))
 
     labels = image.with_suffix(".geojson").read_bytes()
-    assert "holds the labels" in run("predict", "run", image, "--out", image.with_suffix(".geojson"), fails=True).err
+    assert "may hold labels" in run("predict", "run", image, "--out", image.with_suffix(".geojson"), fails=True).err
     assert image.with_suffix(".geojson").read_bytes() == labels
 
 
