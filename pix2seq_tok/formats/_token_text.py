@@ -10,8 +10,7 @@ from .._base.checks import Ints
 from .._base.errors import Problem
 from ..columns import Objects
 from ..grammar import CLASS, COORD, TEXT
-from ..tokenizer import Tokenizer
-from ..tokenizer import _decode as decode
+from ..tokenizer import Tokenizer, find_records, many_rows, read_objects, without_noise
 from ._answer import UNCLOSED_REASONING, answer_of
 from ._syntax import TAG
 
@@ -64,9 +63,9 @@ def read_token_text(reply: str, tok: Tokenizer, width: float, height: float) -> 
     """The complete objects, with their spans in the reply. Faults are in `.problems`, at their characters."""
     text, unclosed_at = answer_of(reply)
     ids, spans = _tokenized(text, tok)
-    parsed = decode.find_records(tok._plan, *decode.one_row(ids), "skip", named=False)
-    parsed = decode.without_noise(tok._plan, parsed)
-    [objects] = decode.read_objects(tok._plan, parsed._replace(problems=[]), width, height)
+    parsed = find_records(tok._plan, *many_rows([ids]), "skip", named=False)
+    parsed = without_noise(tok._plan, parsed)
+    [objects] = read_objects(tok._plan, parsed._replace(problems=[]), width, height)
     starts = spans[parsed.records[:, 0], 0]
     stops = spans[parsed.records[:, 1] - 1, 1]
     objects = objects.replace(spans=np.column_stack([starts, stops]))

@@ -12,8 +12,7 @@ from ..._base.errors import naming
 from ..._base.files import is_stream, replacing_all
 from ..._base.outputs import Guard
 from ...columns import Annotations, Id
-from ...tokenizer import Tokenizer
-from ...tokenizer import _saved as saved
+from ...tokenizer import Tokenizer, tokenizer_json
 
 FORMAT = "pix2seq_tok.lines"
 VERSIONS = (1, 2)
@@ -106,7 +105,7 @@ def write_lines(
             document = target.read_bytes()
         else:
             tok = Tokenizer.load(tokenizer) if isinstance(tokenizer, Path) else tokenizer
-            document = side_files[target] = saved.to_json(tok._arguments())
+            document = side_files[target] = tokenizer_json(tok)
         mark = fingerprint(document)
 
     if is_stream(path):
