@@ -16,8 +16,7 @@ from torch import Tensor
 from .._base.files import replacing_all, write_bytes
 from ..columns import Skeleton
 from ..geo import Scaling
-from ..tokenizer import Tokenizer
-from ..tokenizer._saved import to_json
+from ..tokenizer import Tokenizer, tokenizer_json
 from ._encoder import Encoder, build_backbone
 from ._network import Network
 from ._settings import Settings
@@ -141,7 +140,7 @@ def publish(folder: Path, state: State, tok: Tokenizer, best: Network | None) ->
     description = msgspec.structs.replace(state.description, version=VERSION)
     files = {
         CONFIG: yaml.safe_dump(state.config, sort_keys=False, default_flow_style=None).encode(),
-        TOKENIZER: to_json(tok._arguments()),
+        TOKENIZER: tokenizer_json(tok),
         DESCRIPTION: msgspec.json.format(msgspec.json.encode(description)),
     }
     if best is not None:
