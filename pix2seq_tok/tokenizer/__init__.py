@@ -1,6 +1,6 @@
 """Encoding, decoding and the saved form."""
 
-from ._decode import Parsed, find_records, many_rows, read_objects
+from ._decode import Parsed, find_records, many_rows, read_objects, without_noise
 from ._encode import encode_rows
 from ._encoded import Encoded
 from ._options import BatchOptions, Order, checked, padder_from, spelt_out
@@ -29,4 +29,5 @@ __all__ = [
     "there_and_back",
     "tokenizer_json",
     "with_bins",
+    "without_noise",
 ]
