@@ -35,14 +35,35 @@ def run(code, **options):
     return done.stdout.strip()
 
 
-def test_imports_point_one_way():
-    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("_*.py")):
+def imports_between_parts():
+    """For each import from another part of the package: the file, its part, the module's path and the name."""
+    for path in sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("_*.py"))):
         parts = path.relative_to(PACKAGE).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for name in [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]:
-                    if parts[0] != "model" or name in LAYERS:  # it takes the top level's names, as a user does
-                        assert LAYERS[name] <= LAYERS[parts[0]], f"{path} imports {name}"
+                for alias in node.names:
+                    module = (node.module or alias.name).split(".")
+                    if module[0] != parts[0]:
+                        yield "/".join(parts), parts[0], module, alias.name
+
+
+def test_imports_point_one_way():
+    upward = [
+        f"{file} imports {module[0]}"
+        for file, part, module, _ in imports_between_parts()
+        if module[0] in LAYERS and LAYERS[module[0]] > LAYERS[part]
+    ]
+    assert upward == []
+    assert {path.stem for path in PACKAGE.glob("[!_]*") if path.is_dir() or path.suffix == ".py"} <= LAYERS.keys()
+
+
+def test_a_part_takes_only_what_anothers_init_hands_out():
+    private = [
+        f"{file} imports {'.'.join(module)}.{name}"
+        for file, _, module, name in imports_between_parts()
+        if module[0] != "_base" and (len(module) > 1 or name.startswith("_"))
+    ]
+    assert private == []
 
 
 def test_albumentations_is_imported_in_one_place():
