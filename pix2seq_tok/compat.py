@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import tokenizer
-from ._base.checks import Ints, as_array, image_side, whole
+from ._base.checks import Ints, as_array, check_int, image_side
 from ._base.errors import Errors
 from ._base.files import PathLike
 from .columns import Objects
@@ -37,11 +37,11 @@ class Tokenizer(tokenizer.Tokenizer):
     def __init__(
         self, num_classes: int, num_bins: int, width: int, height: int, max_len: int = 256, *, debug: bool = False
     ) -> None:
-        self.num_bins = whole("num_bins", num_bins, 2)
+        self.num_bins = check_int("num_bins", num_bins, 2)
         super().__init__([Point()], bins=num_bins, quantizer=Quantizer(dtype="float32"))
         self.width = image_side("width", width)
         self.height = image_side("height", height)
-        self.max_len = whole("max_len", max_len, 0)
+        self.max_len = check_int("max_len", max_len, 0)
         self.debug = debug
         self.BOS_code = self.bos_id
         self.EOS_code = self.eos_id

@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 
 from ._base import ragged
-from ._base.checks import Floats, Ints, as_array, whole
+from ._base.checks import Floats, Ints, as_array, check_int
 from ._base.seeds import ORDER, as_seeds, draw, shuffle
 from .columns import Objects, Polygons, Rings, simplified
 
@@ -34,7 +34,7 @@ def from_polygons(objects: Objects, *, size: int = 192, seed: int | None = None)
     >>> from_polygons(roof, size=4)[1].argmax(axis=1).tolist()
     [1, 2, 0, 3]
     """
-    size = whole("size", size, 3, MAX_SIZE)
+    size = check_int("size", size, 3, MAX_SIZE)
     if objects.polygons is None and len(objects):
         raise ValueError("These objects have no polygons. Pass Objects(polygons=...).")
     rings = _wound_rings(objects.column("polygons")) if len(objects) else Rings.of([], [])

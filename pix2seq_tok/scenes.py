@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ._base import ragged
-from ._base.checks import Floats, Ints, one_of, whole
+from ._base.checks import Floats, Ints, check_int, one_of
 from ._base.images import Image
 from .columns import Annotations, Batch, Rings, Skeleton, pairs_by_name
 
@@ -86,8 +86,8 @@ def generate(
     (64, 64, 3)
     """
     one_of("kind", kind, ("mixed", "shapes", "figures"))
-    count = whole("count", count, 0)
-    size = whole("size", size, 16, 8192)
+    count = check_int("count", count, 0)
+    size = check_int("size", size, 16, 8192)
     choices = {"mixed": [0, 1, 2, _FIGURE, _FIGURE], "shapes": [0, 1, 2], "figures": [_FIGURE]}[kind]
     scenes = [_scene(random.Random(f"{seed} {i}"), choices) for i in range(count)]
     objects = [item for scene in scenes for item in scene]

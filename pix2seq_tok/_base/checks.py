@@ -32,7 +32,7 @@ def as_array(values: Any) -> NDArray[Any]:
         return np.asarray([as_array(value) for value in values])
 
 
-def whole(name: str, value: Any, least: int, most: int = MAX_LENGTH) -> int:
+def check_int(name: str, value: Any, least: int, most: int = MAX_LENGTH) -> int:
     """Check an integer argument."""
     try:
         number = operator.index(value)

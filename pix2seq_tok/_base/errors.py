@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from os import PathLike
 from typing import Literal
 
 Errors = Literal["raise", "skip"]
@@ -30,7 +30,7 @@ def strict_error(problem: Problem, row: int | None = None) -> DecodeError:
 
 
 @contextmanager
-def naming(source: Path | str) -> Iterator[None]:
+def naming(source: "str | PathLike[str]") -> Iterator[None]:
     """Put a file, a line or an image's name in front of any ValueError that the block raises."""
     try:
         yield

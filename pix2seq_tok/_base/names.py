@@ -23,7 +23,7 @@ class Names:
             self._exact[name] = SEVERAL if name in self._exact else index
             self._loose[loose_name] = SEVERAL if loose_name in self._loose else index
 
-    def place(self, name: str) -> int:
+    def index(self, name: str) -> int:
         """Its index among the names, or UNKNOWN or SEVERAL, which are negative."""
         return self._exact[name] if name in self._exact else self._loose.get(folded(name.strip()), UNKNOWN)
 
@@ -35,4 +35,4 @@ def numbered(true_texts: Iterable[str], predicted_texts: Iterable[str]) -> tuple
     predicted = list(predicted_texts)
     if all(text in numbers for text in predicted):  # the usual case, and much faster
         return true_numbers, [numbers[text] for text in predicted]
-    return true_numbers, list(map(Names(numbers).place, predicted))
+    return true_numbers, list(map(Names(numbers).index, predicted))

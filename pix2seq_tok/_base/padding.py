@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .checks import MAX_LENGTH, Bools, Ints, one_of, whole
+from .checks import MAX_LENGTH, Bools, Ints, check_int, one_of
 from .jit import light_kernel
 
 PadSide = Literal["right", "left"]
@@ -21,8 +21,8 @@ class Padding:
         one_of("pad_side", side, ("right", "left"))
         if isinstance(padding, str | bool) and padding != "longest":
             raise ValueError(f'padding must be "longest" or a length, got {padding!r}.')
-        self.length = None if padding == "longest" else whole("padding", padding, 1)
-        self.multiple = 1 if multiple is None else whole("pad_to_multiple_of", multiple, 1)
+        self.length = None if padding == "longest" else check_int("padding", padding, 1)
+        self.multiple = 1 if multiple is None else check_int("pad_to_multiple_of", multiple, 1)
         self.left = side == "left"
 
     def width(self, lengths: Ints) -> int:

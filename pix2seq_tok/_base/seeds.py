@@ -66,7 +66,7 @@ def uniforms(seeds: Seeds, purpose: int, counts: Ints) -> Floats:
 
 
 def derive(seed: int, *path: int) -> int:
-    """A new seed for a place such as (epoch, index)."""
+    """A new seed for a path such as (epoch, index)."""
     for part in path:
         seed = int(draw(np.uint64(draw(np.uint64(seed), 0)), part))
     return seed

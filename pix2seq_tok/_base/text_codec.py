@@ -87,7 +87,7 @@ def _spells(model: Any, name: str) -> bool:
 
 def _without(model: dict[str, Any], names: set[str]) -> dict[str, Any]:
     """A model's JSON without these pieces. The others keep their ids."""
-    if model["type"] == "Unigram":  # a piece's id is its place, and no text matches an empty one
+    if model["type"] == "Unigram":  # a piece's id is its index, and no text matches an empty one
         return model | {"vocab": [("" if piece in names else piece, score) for piece, score in model["vocab"]]}
     names = names - {model.get("unk_token")}
     model = model | {"vocab": {piece: i for piece, i in model["vocab"].items() if piece not in names}}

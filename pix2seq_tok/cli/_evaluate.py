@@ -62,7 +62,7 @@ def evaluate(
             note(sentence)
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
-        predicted = readers.read_predictions(predictions, dataset, first_class=first_class)
+        predicted = readers.read_predictions(predictions, dataset, first_class=first_class)  # type: ignore[arg-type]
     with progress("Scoring"), naming(predictions):
         evaluation = metrics.evaluate(
             dataset,

@@ -48,7 +48,7 @@ def load_dataset(
         return readers.read(path, split=split, images=images, masks="polygons" if "polygons" in needed else None)
 
 
-def load_format(name: str) -> formats.Format:
+def load_format(name: str) -> formats.Format | Tokenizer:
     file = format_file(name)
     return formats.load(file) if file else formats.get(name)
 

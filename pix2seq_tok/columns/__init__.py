@@ -6,10 +6,10 @@
 from ._annotations import Annotations as Annotations
 from ._annotations import Id as Id
 from ._annotations import plain_id as plain_id
-from ._bare import join_values as join_values
-from ._bare import value_count as value_count
 from ._areas import object_areas as object_areas
 from ._areas import pose_sizes as pose_sizes
+from ._bare import join_values as join_values
+from ._bare import value_count as value_count
 from ._batch import Batch
 from ._batch import from_images as from_images
 from ._batch import image_list as image_list

@@ -202,7 +202,7 @@ class Annotations(Batch):
         """
         if name == "" and len(self.class_names) == 1:  # the only class needs no name
             return 0
-        label = _lookup(tuple(self.class_names)).place(name)
+        label = _lookup(tuple(self.class_names)).index(name)
         if label == SEVERAL:
             raise ValueError(f"Several of the dataset's classes are called {name!r}. Give labels in place of names.")
         if label == UNKNOWN:

@@ -216,8 +216,6 @@ class Objects(Store):
         result.problems.extend(self.problems)
         return result
 
-    _with = with_columns
-
     def __len__(self) -> int:
         return self._count
 

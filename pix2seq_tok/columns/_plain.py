@@ -60,7 +60,7 @@ class Difficult(Column):
 
     @classmethod
     def parse(cls, name: str, values: Any) -> Bools:
-        return numbers(name, values, ()) != 0
+        return numbers(name, values, ()).astype(bool)
 
 
 class FileAreas(Column):

@@ -73,8 +73,6 @@ class Store:
         """Every column by name, as `column` gives it."""
         return {name: self.column(name) for name in self._schema}
 
-    _typed = typed_columns
-
 
 def second_name(name: str, kind: type[Column]) -> str:
     """`visibility` for the column `keypoints`, and `hands_visibility` for a further column `hands` of that type."""

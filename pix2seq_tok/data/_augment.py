@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.checks import Bools, Ints, as_array, whole
+from .._base.checks import Bools, Ints, as_array, check_int
 from .._base.images import as_rgb
 from .._base.seeds import as_seeds
 from ..columns import Objects, View, cropped, moved_points
@@ -103,7 +103,7 @@ class Augment:
         """
         if self._pipeline.reads_boxes or (seed is None and not self._pipeline.repeatable):
             raise ValueError("These transforms are random. Pass the seed that was used, and use no box-aware crop.")
-        blank = np.zeros((whole("height", round(height), 1), whole("width", round(width), 1), 3), np.uint8)
+        blank = np.zeros((check_int("height", round(height), 1), check_int("width", round(width), 1), 3), np.uint8)
         _, view = self._pipeline.run(blank, None, int(as_seeds([seed or 0], 1)[0]))
         shown = predictions.resized(width=view.size[0], height=view.size[1])
         inverse = np.linalg.inv(view.matrix).astype(np.float64)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.checks import whole
+from .._base.checks import check_int
 from .._base.extras import needs
 from .._base.images import Image, as_rgb
 from .._base.seeds import as_seeds, derive
@@ -87,14 +87,14 @@ class TokenDataset(Dataset[Sample]):
 
     def set_epoch(self, epoch: int) -> None:
         """Fix the epoch of every sample, in persistent workers too. Call it before iterating over the loader."""
-        self._epochs.set(whole("epoch", epoch, 0, _MAX_EPOCH))
+        self._epochs.set(check_int("epoch", epoch, 0, _MAX_EPOCH))
 
     def __len__(self) -> int:
         return len(self.annotations)
 
     def __getitem__(self, key: int | tuple[int, int]) -> Sample:
         index = range(len(self))[key[1] if isinstance(key, tuple) else key]
-        epoch = whole("epoch", key[0], 0, _MAX_EPOCH) if isinstance(key, tuple) else self._epochs.current(index)
+        epoch = check_int("epoch", key[0], 0, _MAX_EPOCH) if isinstance(key, tuple) else self._epochs.current(index)
         seed = derive(self.seed, epoch, index)
         token_seed = derive(seed, _TOKENS)
 

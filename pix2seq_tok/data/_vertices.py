@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from .._base.checks import whole
+from .._base.checks import check_int
 from ..columns import Objects
 from ..permutation import MAX_SIZE, from_polygons
 from ..tokenizer import Tokenizer
@@ -20,7 +20,7 @@ class VertexTargets:
         if [field.column for field in (*tok.prompt, *tok.layout) if field.column] != ["points"] or tok.single:
             raise ValueError("A permutation needs a tokenizer of points alone, such as presets.pix2poly().")
         self.tok = tok
-        self.size = whole("permutation", size, 3, MAX_SIZE)
+        self.size = check_int("permutation", size, 3, MAX_SIZE)
         self.order = options.get("order", "random")
 
         full = Objects(points=np.zeros((self.size, 2)), width=1, height=1)

@@ -209,7 +209,7 @@ def _draw_group(canvas: Canvas, group: _Group, crowded: bool) -> None:
         wanted = column.present()
         if name == "boxes":
             wanted = wanted & ~(drawn if crowded else outlined)
-        canvas.faint = group.faint or (name == "boxes" and drawn.all())
+        canvas.faint = group.faint or (name == "boxes" and bool(drawn.all()))
         indices = np.flatnonzero(wanted)
         column.take(indices).draw(canvas, [group.colours[index] for index in indices])
         drawn |= wanted
@@ -232,7 +232,7 @@ def _occupied(canvas: Canvas, original: Image, groups: list[_Group]) -> Bools:
                 for ring in shapely.get_rings(shapely.get_parts(shape)):
                     corners = shapely.get_coordinates(ring).clip(-limit, limit).astype(np.int32)
                     cv2.fillPoly(occupied, [corners], (1,))
-    return occupied > 0
+    return np.asarray(occupied, bool)
 
 
 def _shapes(shown: Objects) -> tuple[Any, Bools]:

@@ -76,8 +76,8 @@ class Source(Frames):
         elif isinstance(images, Batch):
             self.images = images
             self._stores = [images]
-            self._rows = images._rows
-            self._sizes = images._sizes
+            self._rows = images.offsets
+            self._sizes = images.sizes
         else:
             self.images, counts = image_list([images] if first is None else images)  # type: ignore[list-item]
             self._stores = self.images if all(counts) else [image for image in self.images if image._count]

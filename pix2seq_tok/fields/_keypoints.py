@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from .. import columns
-from .._base.checks import Ints, one_of, whole
+from .._base.checks import Ints, check_int, one_of
 from .._base.jit import light_kernel
 from ..grammar import Either
 from ._field import Field, Run
@@ -26,7 +26,7 @@ class Keypoints(Field, frozen=True):
     order: PairOrder = "xy"
 
     def __post_init__(self) -> None:
-        whole("Keypoints' count", self.count, 1, MAX_PAIRS)
+        check_int("Keypoints' count", self.count, 1, MAX_PAIRS)
         one_of("Keypoints' order", self.order, ("xy", "yx"))
 
     def slots(self) -> list[Either]:

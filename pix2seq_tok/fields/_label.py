@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import MAX_VOCAB, Floats, whole
+from .._base.checks import MAX_VOCAB, Floats, check_int
 from ..columns import Categories, Column
 from ..grammar import Slot
 from ._field import Field
@@ -30,7 +30,7 @@ class Label(Field, frozen=True):
                 "Pass Label(column=..., classes=...) together. For labels, pass the Tokenizer num_classes."
             )
         if self.classes is not None:
-            whole("Label's classes", self.classes, 1, MAX_VOCAB)
+            check_int("Label's classes", self.classes, 1, MAX_VOCAB)
 
     def slots(self) -> list[Slot]:
         if self.classes is None:

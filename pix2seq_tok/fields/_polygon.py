@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import ragged
-from .._base.checks import one_of, whole
+from .._base.checks import check_int, one_of
 from ..columns import Polygons, Rings
 from ..grammar import Repeat, Slot
 from ._field import Field
@@ -33,11 +33,11 @@ class Polygon(Field, frozen=True):
 
     def __post_init__(self) -> None:
         if self.vertices is not None:
-            whole("Polygon's vertices", self.vertices, 3, MAX_PAIRS)
+            check_int("Polygon's vertices", self.vertices, 3, MAX_PAIRS)
             if self.holes:
                 raise ValueError("A Polygon of a fixed number of vertices has no holes. Leave one of the two out.")
         one_of("Polygon's order", self.order, ("xy", "yx"))
-        whole("Polygon's separators", self.separators, 1, 2)
+        check_int("Polygon's separators", self.separators, 1, 2)
 
     def slots(self) -> list[Slot | Repeat]:
         if self.vertices:
@@ -46,7 +46,10 @@ class Polygon(Field, frozen=True):
         outlines = Repeat([Repeat(pair("vertex", self.order, "polygon"), least=3)], between=gap)
         pattern: list[Slot | Repeat] = [outlines]
         if self.holes:
-            hole = [Slot.marker("hole"), Repeat(pair("hole vertex", self.order, "polygon"), least=3)]
+            hole: list[Slot | Repeat] = [
+                Slot.marker("hole"),
+                Repeat(pair("hole vertex", self.order, "polygon"), least=3),
+            ]
             pattern.append(Repeat(hole, least=0))
         if self.end:
             pattern.append(Slot.token("polygon end", "end", role="end"))

@@ -33,7 +33,7 @@ class Records:
         for field, entry in zip(fields, grammar.entries, strict=True):
             pattern = field.slots()
             slots = list(slots_in(pattern))
-            walk = None if slots == list(pattern) else (grammar.table.step, grammar.places, entry)
+            walk = None if slots == list(pattern) else (grammar.table.step, grammar.state_slots, entry)
             self.parts.append(_Part(field, slots, kernels.rules_for(slots, book), walk))
 
     def write(self, source: Source) -> tuple[Ints, int, Ints]:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._base.checks import MAX_VOCAB, Floats, whole
+from .._base.checks import MAX_VOCAB, Floats, check_int
 from ..columns import RotatedBoxes
 from ..grammar import Slot
 from ._field import Field
@@ -25,7 +25,7 @@ class RotatedBox(Field, frozen=True):
     angle_bins: int = 180
 
     def __post_init__(self) -> None:
-        whole("RotatedBox's angle_bins", self.angle_bins, 2, MAX_VOCAB)
+        check_int("RotatedBox's angle_bins", self.angle_bins, 2, MAX_VOCAB)
 
     def slots(self) -> list[Slot]:
         role = "rotated_box"

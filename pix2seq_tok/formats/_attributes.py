@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, ClassVar
 
-from .._base.checks import whole
+from .._base.checks import check_int
 from . import _patterns as patterns
 from ._answer import ends_inside_tag, without_control
 from ._found import Found, Span, number
@@ -41,7 +41,7 @@ class Attributes(Syntax, frozen=True, kw_only=True, tag="attributes"):
     _escapes: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        whole("digits", self.digits, 1, 9)
+        check_int("digits", self.digits, 1, 9)
 
     @property
     def _shapes(self) -> tuple[Shape, ...]:

@@ -173,7 +173,7 @@ def round_trip(objects: Objects, name: str | Format, class_names: Sequence[str] 
 
 def _classified(objects: Objects, class_names: tuple[str, ...]) -> Objects:
     """The objects whose text names a class, with its label. Each of the others is a problem."""
-    find = _names(class_names).place
+    find = _names(class_names).index
     texts = objects.texts or [""] * len(objects)
     is_only_class = len(class_names) == 1
     labels = np.array([0 if is_only_class and not text else find(text) for text in texts], np.int64)
@@ -193,7 +193,7 @@ def _labelled_for(tok: Tokenizer, objects: Objects, class_names: Sequence[str] |
     if "texts" in columns and objects.texts is None and objects.labels is not None:
         return objects.replace(texts=labels_of(objects, class_names) if len(objects) else [])
     if "labels" in columns and objects.labels is None and objects.texts is not None and class_names is not None:
-        labels = list(map(_names(names_of(class_names)).place, objects.texts))
+        labels = list(map(_names(names_of(class_names)).index, objects.texts))
         for index, label in enumerate(labels):
             if label < 0:
                 raise ValueError(f"object {index}: its text {objects.texts[index]!r:.60} is not one of class_names.")

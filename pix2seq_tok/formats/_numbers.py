@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from .._base.checks import MAX_VOCAB, Floats, Ints, one_of, whole
+from .._base.checks import MAX_VOCAB, Floats, Ints, check_int, one_of
 from ..grammar import Quantizer
 
 Size = tuple[float, float]
@@ -44,9 +44,9 @@ class Numbers(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     max_pixels: int | None = None
 
     def __post_init__(self) -> None:
-        whole("bins", self.bins, 2, MAX_VOCAB)
-        whole("decimals", self.decimals, 0, 6)
-        whole("inset", self.inset, 0)
+        check_int("bins", self.bins, 2, MAX_VOCAB)
+        check_int("decimals", self.decimals, 0, 6)
+        check_int("inset", self.inset, 0)
         one_of("frame", self.frame, ("image", "square", "cells", "pixels", "resized"))
         quantizer = quantizer_of(self)
         if self.frame == "cells" and (quantizer.rounding, quantizer.offset) != ("floor", 0.5):
@@ -145,7 +145,7 @@ def scale_of(rule: Numbers, size: Size, y_first: bool = False, divisor: int | No
 
     high = bins if rule.frame == "resized" else (bins[0] - 1, bins[1] - 1)
     if divisor is not None:
-        divisor = whole("divisor", divisor, 1)
+        divisor = check_int("divisor", divisor, 1)
         bins = (divisor + 1, divisor + 1)
         high = (min(high[0], divisor), min(high[1], divisor))
         quantizer = Quantizer()
@@ -177,9 +177,9 @@ def _resized_size(rule: Numbers, size: Size) -> tuple[int, int]:
     sides: list[Any] = [rule.resized_width, rule.resized_height]
     if not has_size:
         min_pixels = _DEFAULT_MIN_PIXELS if rule.min_pixels is None else rule.min_pixels
-        min_pixels = whole("min_pixels", min_pixels, 1, _MAX_AREA)
-        sides = _qwen_resize(size, min_pixels, whole("max_pixels", rule.max_pixels, min_pixels, _MAX_AREA))
-    return whole("resized_width", sides[0], 2), whole("resized_height", sides[1], 2)
+        min_pixels = check_int("min_pixels", min_pixels, 1, _MAX_AREA)
+        sides = _qwen_resize(size, min_pixels, check_int("max_pixels", rule.max_pixels, min_pixels, _MAX_AREA))
+    return check_int("resized_width", sides[0], 2), check_int("resized_height", sides[1], 2)
 
 
 def _qwen_resize(size: Size, min_pixels: int, max_pixels: int) -> list[int]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from .._base.checks import whole
+from .._base.checks import check_int
 from . import _patterns as patterns
 from ._found import Found
 from ._numbers import Scale
@@ -38,7 +38,7 @@ class Phrases(Syntax, frozen=True, kw_only=True, tag="phrases"):
         check_template("box", self.box, 0, 2, 4)
         check_template("point", self.point, 0, 2)
         check_template("vertex", self.vertex, 0, 2)
-        whole("digits", self.digits, 1, 9)
+        check_int("digits", self.digits, 1, 9)
         if not self._shapes:
             raise ValueError("Phrases needs a template for a box, a point or a vertex.")
 

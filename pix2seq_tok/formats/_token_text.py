@@ -23,7 +23,7 @@ def token_names(tok: Tokenizer) -> dict[int, list[str]]:
     book = tok._plan.book
     names = {}
     for kind in sorted(book.first.keys() - {TEXT}, key=book.first.__getitem__):
-        attribute, key = book.place(kind)  # as in a Vocab: ("bos", ""), or ("markers", "detect")
+        attribute, key = book.vocab_key(kind)  # as in a Vocab: ("bos", ""), or ("markers", "detect")
         stem = f"{attribute.removesuffix('s')}_{key}" if key else attribute
         stem = {COORD: "bin", CLASS: "class"}.get(kind, stem)
         if book.is_range(kind):

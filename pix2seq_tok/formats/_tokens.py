@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import one_of, whole
+from .._base.checks import check_int, one_of
 from ..columns import MASK_CODES
 from . import _patterns as patterns
 from ._answer import CUT_TAG, DIGIT, GROUP, without_control
@@ -36,7 +36,7 @@ class Tokens(Syntax, frozen=True, kw_only=True, tag="tokens"):
     separator: str = ""
 
     def __post_init__(self) -> None:
-        whole("digits", self.digits, 1, 9)
+        check_int("digits", self.digits, 1, 9)
         one_of("shape", self.shape, (*_SIZES, "polygons"))
         if not isinstance(self.token, str) or not re.fullmatch(r"<[^<>\s{}]*\{\}[^<>\s{}]*>", self.token):
             raise ValueError(f"token must be like '<loc_{{}}>', with {{}} for the number; got {self.token!r}.")

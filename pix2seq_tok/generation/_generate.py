@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.checks import Floats, Ints, as_array, whole
+from .._base.checks import Floats, Ints, as_array, check_int
 from .._base.extras import needs
 from ..columns import Categories, Column, Objects
 from ..grammar import CLASS
@@ -101,7 +101,7 @@ def generate(
 def _prompt(tok: Tokenizer, start: Any) -> Ints:
     prompt = as_array(start)
     if prompt.ndim == 0:
-        return np.full((whole("start", prompt.item(), 0), 1), tok.bos_id, np.int64)
+        return np.full((check_int("start", prompt.item(), 0), 1), tok.bos_id, np.int64)
     if prompt.ndim != 2 or prompt.dtype.kind not in "iu" or not (prompt == tok.bos_id).any(axis=1).all():
         raise ValueError(
             f"start must be a number of rows, or (rows, tokens) ids with BOS ({tok.bos_id}) in every row, as "

@@ -84,7 +84,7 @@ def fewest_vertices(grammar: Grammar) -> int:
 
 def _slot_keys(grammar: Grammar) -> Any:
     """(states,): a number that the states share which stand for one slot of one field."""
-    fields, slots = grammar.places[:, :2].T
+    fields, slots = grammar.state_slots[:, :2].T
     return fields * (slots.max() + 1) + slots
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .._base.checks import whole
+from .._base.checks import check_int
 from ..grammar import NEVER, START, is_being_traced, states_after
 from ..tokenizer import Tokenizer
 from ._mask_tables import MaskTables, fewest_vertices, mask_tables
@@ -46,13 +46,13 @@ class LogitsProcessor:
     ) -> None:
         grammar = tok._plan.grammar
         self.tok = tok
-        self.max_new_tokens = whole("max_new_tokens", max_new_tokens, 1)
-        self.prompt_length = whole("prompt_length", prompt_length, 0)
-        self.min_objects = whole("min_objects", min_objects, 0, 1 if tok.single else _MAX_MIN_OBJECTS)
+        self.max_new_tokens = check_int("max_new_tokens", max_new_tokens, 1)
+        self.prompt_length = check_int("prompt_length", prompt_length, 0)
+        self.min_objects = check_int("min_objects", min_objects, 0, 1 if tok.single else _MAX_MIN_OBJECTS)
         self.max_vertices = (
-            None if max_vertices is None else whole("max_vertices", max_vertices, fewest_vertices(grammar))
+            None if max_vertices is None else check_int("max_vertices", max_vertices, fewest_vertices(grammar))
         )
-        self.max_repeats = None if max_repeats is None else whole("max_repeats", max_repeats, 1)
+        self.max_repeats = None if max_repeats is None else check_int("max_repeats", max_repeats, 1)
         needed = self.min_objects * int(grammar.table.left[START]) + 1
         if needed > self.max_new_tokens + max(self.prompt_length - 1, 0):
             raise ValueError(f"min_objects={min_objects} takes {needed} tokens with EOS. Raise max_new_tokens.")

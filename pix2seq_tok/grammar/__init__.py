@@ -5,7 +5,7 @@
 
 from . import _parse, _values
 from ._codebook import Codebook as Codebook
-from ._codebook import Place as Place
+from ._codebook import VocabKey as VocabKey
 from ._codebook import laid_out as laid_out
 from ._codebook import vocab_of as vocab_of
 from ._quantizer import Quantizer as Quantizer

@@ -28,7 +28,7 @@ _ATTRIBUTES = {
 _DICTS = {"marker": "markers", "own": "ranges"}
 _RANGE_NAMES = {COORD: "a coordinate", CLASS: "a class", TEXT: "text"}
 
-Place = tuple[str, str]  # in a Vocab: an attribute, and for one that is a dict, the key
+VocabKey = tuple[str, str]  # in a Vocab: an attribute, and for one that is a dict, the key
 
 
 class Codebook:
@@ -48,13 +48,13 @@ class Codebook:
         self._lengths |= dict(enumerate(named.values(), NAMED))
         needed = {BOS, EOS, PAD, *used, *([CLASS] if num_classes else [])}
         if vocab is None:
-            vocab = vocab_of(laid_out({self.place(kind): self.length(kind) for kind in sorted({COORD, *needed})}))
+            vocab = vocab_of(laid_out({self.vocab_key(kind): self.length(kind) for kind in sorted({COORD, *needed})}))
         vocab = plain_copy(vocab)
         self.names += [("marker", name) for name in vocab.markers if ("marker", name) not in named]
 
         self.first: dict[int, int] = {}
         for kind in [*_ATTRIBUTES, *range(NAMED, NAMED + len(self.names))]:
-            attribute, key = self.place(kind)
+            attribute, key = self.vocab_key(kind)
             start = getattr(vocab, attribute).get(key) if kind >= NAMED else getattr(vocab, attribute)
             if start is None and kind in needed:
                 raise ValueError(f"The Vocab has no id for {self.name(kind)}. Pass Vocab({attribute}=...).")
@@ -78,17 +78,17 @@ class Codebook:
     def span(self, kind: int) -> slice:
         return slice(self.first[kind], self.first[kind] + self.length(kind))
 
-    def place(self, kind: int) -> Place:
+    def vocab_key(self, kind: int) -> VocabKey:
         if kind < NAMED:
             return _ATTRIBUTES[kind], ""
         source, key = self.names[kind - NAMED]
         return _DICTS[source], key
 
     def is_range(self, kind: int) -> bool:
-        return kind in _RANGE_NAMES or self.place(kind)[0] == "ranges"
+        return kind in _RANGE_NAMES or self.vocab_key(kind)[0] == "ranges"
 
     def name(self, kind: int) -> str:
-        attribute, key = self.place(kind)
+        attribute, key = self.vocab_key(kind)
         if kind >= NAMED:
             return f"the marker {key!r}" if attribute == "markers" else f"a token of {key!r}"
         return _RANGE_NAMES.get(kind) or attribute.upper()
@@ -117,19 +117,19 @@ class Codebook:
         return size or needed
 
 
-def laid_out(lengths: Mapping[Place, int]) -> dict[Place, int]:
+def laid_out(lengths: Mapping[VocabKey, int]) -> dict[VocabKey, int]:
     """The first id of each range, in the default order."""
     order = [*list(_ATTRIBUTES.values())[:-1], "markers", "text_start", "ranges"]
     starts = {}
     at = 0
-    for place in sorted(lengths, key=lambda place: order.index(place[0])):
-        starts[place] = at
-        at = at + lengths[place]
+    for key in sorted(lengths, key=lambda key: order.index(key[0])):
+        starts[key] = at
+        at = at + lengths[key]
     _check_size(at)
     return starts
 
 
-def vocab_of(starts: Mapping[Place, int], size: int | None = None) -> Vocab:
+def vocab_of(starts: Mapping[VocabKey, int], size: int | None = None) -> Vocab:
     ids: dict[str, Any] = {"coord_start": None, "markers": {}, "ranges": {}, "size": size}
     for (attribute, key), start in starts.items():
         ids[attribute] = {**ids[attribute], key: start} if attribute in _DICTS.values() else start

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from .._base.checks import MAX_VOCAB, Floats, Ints, as_array, one_of, whole
+from .._base.checks import MAX_VOCAB, Floats, Ints, as_array, check_int, one_of
 from .._base.jit import light_kernel
 
 _ARITHMETIC = ("divide", "reciprocal", "bin-width", "ratio")
@@ -60,7 +60,7 @@ class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         Raises:
             ValueError: If a value is not finite, or `size` is not positive.
         """
-        bins = whole("bins", bins, 2, MAX_VOCAB)
+        bins = check_int("bins", bins, 2, MAX_VOCAB)
         array = as_array(values).astype(np.float64)
         sides = _sides(size)
         if not np.isfinite(array).all():
@@ -86,7 +86,7 @@ class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         Raises:
             ValueError: If an index is not a bin, or `size` is not positive.
         """
-        bins = whole("bins", bins, 2, MAX_VOCAB)
+        bins = check_int("bins", bins, 2, MAX_VOCAB)
         array = as_array(indices)
         valid = (array >= 0) & (array < bins) & (array == np.floor(array))
         if not valid.all():

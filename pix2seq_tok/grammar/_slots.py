@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from .._base.checks import MAX_VOCAB, one_of, whole
+from .._base.checks import MAX_VOCAB, check_int, one_of
 
 Measure = Literal["position", "size", "angle", "category"]
 # The range of ids that a slot takes its token from. A marker or an "own" range is known by the slot's `key`.
@@ -62,12 +62,14 @@ class Slot:
         """Radians that wrap at `period`, in `bins` ids of their own. The middle id is 0."""
         if not 0 < period < math.inf:
             raise ValueError(f"An angle's period must be positive and finite, got {period}.")
-        return Slot(name, "own", "angle", None, role, name, whole("An angle's bins", bins, 2, MAX_VOCAB), float(period))
+        return Slot(
+            name, "own", "angle", None, role, name, check_int("An angle's bins", bins, 2, MAX_VOCAB), float(period)
+        )
 
     @staticmethod
     def category(name: str, classes: int, *, role: str = "") -> "Slot":
         """A whole number below `classes`, in ids of its own. Slots of one name share them."""
-        return Slot(name, "own", "category", None, role, name, whole("classes", classes, 1, MAX_VOCAB))
+        return Slot(name, "own", "category", None, role, name, check_int("classes", classes, 1, MAX_VOCAB))
 
     @staticmethod
     def token(name: str, source: Source, *, role: str = "") -> "Slot":

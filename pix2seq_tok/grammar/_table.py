@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.checks import Bools, Ints, whole
+from .._base.checks import Bools, Ints, check_int
 from ._slots import Pattern, Repeat, Slot, slots_in
 
 # The kinds of token. Each marker and own range has a kind from NAMED on.
@@ -46,7 +46,7 @@ class Grammar:
         self._names = names
         self._noise = noise
         self._moves: dict[int, dict[int, int]] = {START: {}}
-        places = [(-1, -1)]
+        state_slots = [(-1, -1)]
         exits = [[START]]
         for number, (column, pattern) in enumerate(fields):
             self._column = column
@@ -56,9 +56,9 @@ class Grammar:
                 raise ValueError(
                     f"The field of {column} may have no token at all. End it with one that is always there."
                 )
-            places += [(number, own) for own in self._numbers]
+            state_slots += [(number, own) for own in self._numbers]
         # For each state: its field, its number among that field's slots, and whether the field may end there.
-        self.places = np.column_stack([places, np.isin(range(len(places)), np.concatenate(exits))])
+        self.state_slots = np.column_stack([state_slots, np.isin(range(len(state_slots)), np.concatenate(exits))])
         self.entries = [states[0] for states in exits[:-1]]  # for each field, a state that it can follow
 
         step = self._matrix()
@@ -74,7 +74,7 @@ class Grammar:
 
         states, kinds = np.nonzero(step != NO_WAY)
         targets = step[states, kinds]
-        # In a record of fixed width, a token's place and kind tell its state.
+        # In a record of fixed width, a token's position and kind tell its state.
         always_nearer = (left[targets] == left[states] - 1).all()
         distinct_states = len(set(zip(left[targets], kinds, strict=True)))
         fixed = always_nearer and distinct_states == len(step) - 1
@@ -97,7 +97,7 @@ class Grammar:
     def _repeat(self, repeat: Repeat, before: list[int], numbers: Iterator[int]) -> list[int]:
         own, between = ([next(numbers) for _ in slots_in(part)] for part in (repeat.items, repeat.between))
         after = before
-        for _ in range(whole("Repeat's least", repeat.least, 0, 4096) - 1):
+        for _ in range(check_int("Repeat's least", repeat.least, 0, 4096) - 1):
             after = self._chain(repeat.between, self._chain(repeat.items, after, iter(own)), iter(between))
         probe = -len(self._moves)  # no state, but it collects the ways into the last copy, where the loop goes back to
         self._moves[probe] = {}

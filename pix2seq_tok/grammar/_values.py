@@ -52,8 +52,8 @@ def _bins(values: Floats, sides: Floats, ids: Ints, rule: tuple[int, int, Any, i
     for at in range(len(values)):
         value = min(values[at], sides[at]) if values[at] > 0 else 0.0
         beyond += value != values[at]
-        place = scaled(real(value), real(sides[at]), steps, arithmetic)
-        ids[at] = min(int(np.floor(place) if floor else np.rint(place)), last) + first
+        position = scaled(real(value), real(sides[at]), steps, arithmetic)
+        ids[at] = min(int(np.floor(position) if floor else np.rint(position)), last) + first
     return beyond
 
 
@@ -136,51 +136,53 @@ def write_runs(
     rule: Any,
 ) -> int:
     """As `write_columns`, for flat values whose slots follow the grammar."""
-    whole = rules.astype(np.int64)
+    int_rules = rules.astype(np.int64)
     of_slots = np.empty(len(rules))
     sides = np.empty(np.diff(offsets).max())
-    special = ((whole[:, MODE] > DIAGONAL) & (whole[:, MODE] != CONSTANT)) | (whole[:, FAR] != 0)
-    constants = np.where(whole[:, MODE] == CONSTANT, whole[:, FIRST], -1)
+    special = ((int_rules[:, MODE] > DIAGONAL) & (int_rules[:, MODE] != CONSTANT)) | (int_rules[:, FAR] != 0)
+    constants = np.where(int_rules[:, MODE] == CONSTANT, int_rules[:, FIRST], -1)
     for row in range(len(sizes)):
         for j in range(len(rules)):
-            of_slots[j] = _side(sizes, row, whole[j, MODE])
+            of_slots[j] = _side(sizes, row, int_rules[j, MODE])
         for i in range(rows[row], rows[row + 1]):
             own = values[offsets[i] : offsets[i + 1]]
-            places = slots[offsets[i] : offsets[i + 1]]
+            own_slots = slots[offsets[i] : offsets[i + 1]]
             out = ids[cursors[i] : cursors[i] + len(own)]
             for at in range(len(own)):
-                sides[at] = of_slots[np.uint64(places[at])]
+                sides[at] = of_slots[np.uint64(own_slots[at])]
             beyond = _bins(own, sides, out, rule)
             for at in range(len(own)):
-                k = np.uint64(places[at])
+                k = np.uint64(own_slots[at])
                 # With no branch, as joints go missing at random.
                 out[at] = out[at] if constants[k] < 0 else constants[k]
                 if not beyond and not special[k]:
                     continue
-                if whole[k, MODE] > DIAGONAL:
-                    out[at] = whole[k, FIRST] + _number(own[at], whole[k, MODE], whole[k, COUNT], rules[k, PERIOD])
-                    valid = out[at] >= whole[k, FIRST]
+                if int_rules[k, MODE] > DIAGONAL:
+                    out[at] = int_rules[k, FIRST] + _number(
+                        own[at], int_rules[k, MODE], int_rules[k, COUNT], rules[k, PERIOD]
+                    )
+                    valid = out[at] >= int_rules[k, FIRST]
                 else:
                     inside = 0 <= own[at] <= sides[at]
                     outside[i] |= not inside
-                    valid = inside or not _hopeless(own[at], whole[k, IS_SIZE])
-                if not valid or (whole[k, FAR] != 0 and own[at] < own[at - 2]):
+                    valid = inside or not _hopeless(own[at], int_rules[k, IS_SIZE])
+                if not valid or (int_rules[k, FAR] != 0 and own[at] < own[at - 2]):
                     return int(offsets[i] + at)
             cursors[i] += len(own)
     return WRITTEN
 
 
 @light_kernel
-def ungrammatical(slots: Ints, offsets: Ints, rules: Floats, step: Ints, places: Ints, entry: int) -> int:
+def ungrammatical(slots: Ints, offsets: Ints, rules: Floats, step: Ints, state_slots: Ints, entry: int) -> int:
     """The first object of a run whose slots break the grammar, or -1."""
-    field = places[step[entry].max(), 0]
+    field = state_slots[step[entry].max(), 0]
     for i in range(len(offsets) - 1):
         state = entry
         for j in slots[offsets[i] : offsets[i + 1]]:
             state = step[state, int(rules[j, KIND])] if 0 <= j < len(rules) else NO_WAY
-            if state == NO_WAY or places[state, 0] != field or places[state, 1] != j:
+            if state == NO_WAY or state_slots[state, 0] != field or state_slots[state, 1] != j:
                 return i
-        if places[state, 0] != field or not places[state, 2]:
+        if state_slots[state, 0] != field or not state_slots[state, 2]:
             return i
     return -1
 
@@ -196,12 +198,12 @@ def read_columns(
         first = int(rules[j, FIRST])
         count = int(rules[j, COUNT])
         period = rules[j, PERIOD]
-        place = np.uint64(j)
+        slot = np.uint64(j)
         for row in range(len(sizes)):
             side = _side(sizes, row, mode)
             for i in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
-                number = ids[np.uint64(cursors[i]) + place] - first
-                values[i, place] = _value(number, mode, side, count, period, steps, offset)
+                number = ids[np.uint64(cursors[i]) + slot] - first
+                values[i, slot] = _value(number, mode, side, count, period, steps, offset)
     cursors += len(rules)
     return values
 
@@ -218,13 +220,13 @@ def read_runs(
     stops: Ints,
     kinds: Any,
     step: Ints,
-    places: Ints,
+    state_slots: Ints,
     entry: int,
 ) -> tuple[Floats, Ints, Ints]:
     """The flat values, their slots and the objects' offsets. Object i's record ends at `stops[i]`."""
     room = (stops - cursors).sum()
-    field = places[step[entry].max(), 0]
-    whole = rules.astype(np.int64)
+    field = state_slots[step[entry].max(), 0]
+    int_rules = rules.astype(np.int64)
     values = np.empty(room)
     slots = np.empty(room, np.int64)
     offsets = np.zeros(len(cursors) + 1, np.int64)
@@ -237,13 +239,15 @@ def read_runs(
             for at in range(cursors[i], stops[i]):
                 token = ids[np.uint64(at)]
                 state = np.uint64(step[state, np.uint64(kinds[np.uint64(token)])])
-                if places[state, 0] != field:
+                if state_slots[state, 0] != field:
                     break
-                j = slots[np.uint64(count)] = places[state, 1]
-                mode = whole[j, MODE]
-                side = sides[min(whole[j, MODE], DIAGONAL)]
-                number = token - whole[j, FIRST]
-                values[np.uint64(count)] = _value(number, mode, side, whole[j, COUNT], rules[j, PERIOD], steps, offset)
+                j = slots[np.uint64(count)] = state_slots[state, 1]
+                mode = int_rules[j, MODE]
+                side = sides[min(int_rules[j, MODE], DIAGONAL)]
+                number = token - int_rules[j, FIRST]
+                values[np.uint64(count)] = _value(
+                    number, mode, side, int_rules[j, COUNT], rules[j, PERIOD], steps, offset
+                )
                 count += 1
             cursors[i] += count - first
             offsets[i + 1] = count

@@ -4,7 +4,7 @@ import operator
 
 import msgspec
 
-from .._base.checks import MAX_VOCAB, whole
+from .._base.checks import MAX_VOCAB, check_int
 
 
 class Vocab(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, repr_omit_defaults=True):
@@ -35,7 +35,7 @@ class Vocab(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def __post_init__(self) -> None:
         for name, value in [*msgspec.structs.asdict(self).items(), *self.markers.items(), *self.ranges.items()]:
             if not isinstance(value, dict) and (value is not None or name in ("bos", "eos", "pad")):
-                whole(f"Vocab's {name}", value, 0, MAX_VOCAB)
+                check_int(f"Vocab's {name}", value, 0, MAX_VOCAB)
 
 
 def plain_copy(vocab: Vocab) -> Vocab:

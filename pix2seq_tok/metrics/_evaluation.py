@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base import ragged
-from .._base.checks import Floats, Ints, one_of, whole
+from .._base.checks import Floats, Ints, check_int, one_of
 from .._base.files import PathLike
 from ..columns import Annotations, Objects
 from ..readers import with_traced_masks
@@ -102,7 +102,7 @@ class Evaluation:
         self._min_score = min_score
         self._variant = variant
         self.class_names = ["any class"] if self._table.any_class else _distinct_names(self.truth)
-        self.max_objects = self._default_limit() if max_objects is None else whole("max_objects", max_objects, 1)
+        self.max_objects = self._default_limit() if max_objects is None else check_int("max_objects", max_objects, 1)
 
     @cached_property
     def score_threshold(self) -> float:
@@ -136,8 +136,8 @@ class Evaluation:
         predicted_labels = self._table.predictions.labels
         counts = np.zeros((len(self.class_names) + 1,) * 2, np.int64)
         np.add.at(counts, (true_labels[self._paired.true], predicted_labels[self._paired.predicted]), 1)
-        np.add.at(counts, (true_labels[self._missed], -1), 1)
-        np.add.at(counts, (-1, predicted_labels[self._false_alarms]), 1)
+        np.add.at(counts[:, -1], true_labels[self._missed], 1)
+        np.add.at(counts[-1], predicted_labels[self._false_alarms], 1)
         return counts
 
     def worst(self, count: int) -> list[int]:
@@ -146,7 +146,7 @@ class Evaluation:
         predicted_images = ragged.owners(self._table.predicted_offsets)
         errors = [true_images[self._missed], true_images[self._confused.true], predicted_images[self._false_alarms]]
         per_image = np.bincount(np.concatenate(errors), minlength=len(self.truth))
-        indices: list[int] = np.argsort(-per_image, kind="stable")[: whole("count", count, 0)].tolist()
+        indices: list[int] = np.argsort(-per_image, kind="stable")[: check_int("count", count, 0)].tolist()
         return indices
 
     def match(self, index: int) -> Match:

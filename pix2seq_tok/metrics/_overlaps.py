@@ -131,11 +131,3 @@ def _points_in_shapes(truth: Objects, points: Points) -> Overlaps:
         inside: Floats = shapely.intersects_xy(shapes[true], *points.values[predicted].T).astype(float)
         parts.append(Overlaps(true, predicted, inside).reaching(1))
     return Overlaps.join(parts)
-
-
-def candidates(truth: Objects, predicted: Objects, task: str, min_overlap: float) -> Any:
-    """Until the reward has moved to `find_overlaps`."""
-    from ._pairing import Candidates
-
-    overlaps = find_overlaps(truth, predicted, task, min_overlap)
-    return Candidates(*overlaps.only(same_class(truth, predicted, overlaps)))

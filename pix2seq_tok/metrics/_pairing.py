@@ -105,24 +105,3 @@ class _Pairing:
             self.truth_of[prediction] = free
             self.prediction_of[free] = prediction
             free = released
-
-
-# Until the reward has moved to `Overlaps` and `pair`:
-FEW_PAIRS = 4096
-
-
-class Candidates(Overlaps):
-    found = property(lambda self: self.predicted)
-    overlaps = property(lambda self: self.values)
-
-    def only(self, kept: Bools | Ints) -> "Candidates":
-        return Candidates(*super().only(kept))
-
-    @staticmethod
-    def join(parts: Iterable[Overlaps]) -> "Candidates":
-        return Candidates(*Overlaps.join(parts))
-
-
-def one_to_one(candidates: Overlaps) -> dict[int, int]:
-    true, predicted, _ = pair(candidates)
-    return dict(zip(true.tolist(), predicted.tolist(), strict=True))

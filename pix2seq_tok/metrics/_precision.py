@@ -132,7 +132,7 @@ def sweep_scores(table: Table) -> Sweep:
     last_of_score = np.flatnonzero(np.diff(scores, append=-np.inf))
     hits = np.cumsum(is_hit[order])[last_of_score]
     predicted_counts = np.cumsum(is_counted[order])[last_of_score]
-    true_count = np.count_nonzero(~table.truth.optional)
+    true_count = int(np.count_nonzero(~table.truth.optional))
     return Sweep(
         thresholds=scores[last_of_score],
         precision=hits / predicted_counts.clip(1),

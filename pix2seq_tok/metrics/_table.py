@@ -205,7 +205,7 @@ class Scorer:
 
     def _coverage(self, index: int, regions: Ints, predicted: Objects, boxes: Floats) -> Overlaps:
         truth = self.images[index]
-        extents = [side.extents() for side in (truth, self.crowds[index]) if len(side)]
+        extents: list[Any] = [side.extents() for side in (truth, self.crowds[index]) if len(side)]
         region_boxes = np.concatenate(extents)[regions]
         if self.sigmas is None:
             overlaps = box_coverage(region_boxes, boxes, MIN_OVERLAP)

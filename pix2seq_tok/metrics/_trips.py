@@ -1,7 +1,7 @@
 """There and back: objects through a tokenizer or a format."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def through_format(
     trips = []
     clipped = 0
     for image_id, objects in zip(image_ids, images, strict=True):
-        geometry = {task: objects.column(task).values if len(objects) else []}
+        geometry: dict[str, Any] = {task: objects.column(task).values if len(objects) else []}
         written = Objects(width=objects.width, height=objects.height, labels=objects.labels, **geometry)
         with naming(f"image {image_id}"):
             trips.append(formats.round_trip(written.replace(texts=objects.texts), format, class_names))

@@ -7,6 +7,7 @@ cache are encoded once, and then many steps take crops of their features. A back
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -129,7 +130,8 @@ class Batches:
     def _pick(self, cache: list[View], round_start: int, number: int) -> View:
         """Each view of a round is used once before any is used again."""
         lap, rank = divmod(number, len(cache))
-        return cache[seeded_order(len(cache), self.settings.seed, _CROP_SEEDS + 1, round_start, lap)[rank]]
+        order = seeded_order(len(cache), self.settings.seed, _CROP_SEEDS + 1, round_start, lap)
+        return cache[int(order[rank])]
 
     def _choose_records(self, views: Sequence[View], shares: list[Floats], random: np.random.Generator) -> list[Ints]:
         """A random part of each crop's objects. The heat map learns from all, but the decoder's work is bounded."""
@@ -153,7 +155,7 @@ class Batches:
         return [np.sort(np.array(rows, int)) for rows in chosen]
 
 
-def _same(view: View) -> View:
+def _same(view: Any) -> Any:
     return view
 
 

@@ -47,7 +47,7 @@ def measure(network: Network, batches: Batches, loss_of: Callable[..., torch.Ten
     for step in range(2):
         start = time.perf_counter()
         loss = loss_of(network, batches.crop([views[index % len(views)] for index in range(batch_size)], step))
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         loss.item()  # which waits for a GPU
         step_seconds.append(time.perf_counter() - start)
     network.zero_grad()

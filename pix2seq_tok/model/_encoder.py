@@ -106,8 +106,8 @@ class _Context(nn.Module):
             self.rows = nn.Conv2d(dim // 2, dim, (3, 1), padding="same")
             self.columns = nn.Conv2d(dim // 2, dim, (1, 3), padding="same")
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.around(x)
+    def forward(self, maps: Tensor) -> Tensor:
+        x: Tensor = maps + self.around(maps)
         if self.lines:
             rows, columns = self.before(x).chunk(2, 1)
             lines = self.rows(rows.amax(3, keepdim=True)) + self.columns(columns.amax(2, keepdim=True))
@@ -222,4 +222,4 @@ def _normalized(images: Tensor) -> Tensor:
 def _resized(maps: Tensor, size: Sequence[int]) -> Tensor:
     if maps.shape[2:] == tuple(size):
         return maps
-    return F.interpolate(maps, list(size), mode="bilinear")  # type: ignore[no-any-return]
+    return F.interpolate(maps, list(size), mode="bilinear")

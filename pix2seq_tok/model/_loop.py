@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
@@ -33,7 +34,7 @@ _OPTIMIZER = "optimizer/"
 def loss_of(network: torch.nn.Module, batch: Batch) -> Tensor:
     """The encoder runs in bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
     device = next(network.parameters()).device
-    settings = getattr(network, "module", network).settings
+    settings: Any = getattr(network, "module", network).settings
     with torch.autocast(
         "cuda" if device.type == "cuda" else "cpu", torch.bfloat16, is_half(device, settings.precision)
     ):
@@ -67,7 +68,7 @@ class Trainer:
         backbone = [weight for name, weight in self.weights.items() if ".backbone." in name]
         others = [weight for name, weight in self.weights.items() if ".backbone." not in name]
         backbone_share = 1 if self.settings.encoder == UNTRAINED else self.settings.encoder_rate
-        groups = [{"params": backbone, "share": backbone_share}, {"params": others, "share": 1}]
+        groups: list[dict[str, Any]] = [{"params": backbone, "share": backbone_share}, {"params": others, "share": 1}]
         self.optimizer = torch.optim.AdamW(groups, betas=_BETAS, weight_decay=_WEIGHT_DECAY, fused=True)
         self.best: metrics.Evaluation | None = None
 

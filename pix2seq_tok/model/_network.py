@@ -5,7 +5,7 @@ Boxes are (cx, cy, width, height) in pixels.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import torch
@@ -118,7 +118,7 @@ class Network(nn.Module):
         peaks = torch.tensor(list(kept), dtype=torch.long, device=heat.device)
 
         voted = []
-        for some in peaks.split(max(_DECODED_AT_ONCE // (4 * len(heat) + 1), 1)):
+        for some in torch.split(peaks, max(_DECODED_AT_ONCE // (4 * len(heat) + 1), 1)):
             overlaps = centred_iou(centres[some, None], sizes[some, None], centres, sizes)  # (peaks, candidates)
             votes = (overlaps > _SAME_OBJECT_IOU) * (heat * overlaps).square()
             voted.append(votes @ boxes / votes.sum(1, keepdim=True))
@@ -170,7 +170,7 @@ class Network(nn.Module):
         groups: list[list[tuple[Tensor, Tensor]]] = []
         room = 0
         for one, own in zip(features, boxes, strict=True):
-            for some in own.split(limit) if len(own) else ():
+            for some in torch.split(own, limit) if len(own) else ():
                 if len(some) > room:
                     groups.append([])
                     room = limit
@@ -181,7 +181,7 @@ class Network(nn.Module):
     def _write(self, regions: Regions, anchors: Tensor, max_tokens: int) -> tuple[list[list[int]], list[float]]:
         """Each region's record, without BOS and EOS, and the probability of its class."""
         tok = self.tok
-        limits = {"max_vertices": self.settings.max_vertices, "max_repeats": _MAX_REPEATS}
+        limits: dict[str, Any] = {"max_vertices": self.settings.max_vertices, "max_repeats": _MAX_REPEATS}
         grammar = LogitsProcessor(self._one_record, max_new_tokens=max_tokens - 1, min_objects=1, **limits)
         memory = self.decoder.begin(regions)
         rows = torch.arange(len(anchors), device=anchors.device)  # those that are not finished
@@ -250,7 +250,7 @@ def _sampled(features: Tensor, origins: Tensor, sizes: Tensor, side: int) -> Ten
     along_x = cubic_weights(points[:, 0], width) * inside[:, 0]  # (windows, side, width)
     along_y = cubic_weights(points[:, 1], height) * inside[:, 1]  # (windows, side, height)
     rows = along_y @ features.permute(1, 2, 0).reshape(height, width * dim)
-    windows = along_x[:, None] @ rows.unflatten(2, (width, dim))  # (windows, side, side, dim)
+    windows = along_x[:, None] @ torch.unflatten(rows, 2, (width, dim))  # (windows, side, side, dim)
     return windows.permute(0, 3, 1, 2)
 
 

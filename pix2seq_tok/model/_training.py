@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import torch
@@ -30,7 +31,8 @@ _BUDGETS = ("steps", "epochs", "minutes")
 _VALIDATION_CACHE = 0.2  # its share of the cache
 
 
-class _Processes(NamedTuple):
+@dataclass(frozen=True)
+class _Processes:
     device: torch.device
     rank: int
     count: int

@@ -107,7 +107,7 @@ def advice(history: History, training: Annotations, folder: Path) -> Iterator[st
             f"The model has learnt little: its {name} is {best.get(name, 0):.2f}. Check in {folder / REPORT} that the "
             "labels fit the images. Then train for longer or label more images, and for tiny objects pass tile=448."
         )
-        counts = np.bincount(training.column("labels").values) if "labels" in training.column_types else []
+        counts = np.bincount(training.column("labels").values).tolist() if "labels" in training.column_types else []
         rare = sum(0 < count < _FEW_OBJECTS for count in counts)
         if rare:
             yield f"Of its classes, {rare} have fewer than {_FEW_OBJECTS} objects, which is rarely enough."

@@ -148,7 +148,7 @@ def with_even_outlines(objects: Objects, tok: Tokenizer, points: int | None) -> 
     if field is None or objects.polygons is None or not (field.vertices or points) or not len(objects):
         return objects
     outlines = []
-    holes = []
+    holes: list[list[Floats]] = []
     for index, rings in enumerate(objects.polygons):
         longest = max(rings, key=lambda ring: _closed(ring).length)
         if field.vertices:

@@ -125,7 +125,7 @@ def _labels_by_name(
         true_name = truth.class_names[label_of_id[category_id]] if category_id in label_of_id else ""
         if category.name is None or name in (true_name, str(category_id), "object"):
             continue
-        label = names.place(name)
+        label = names.index(name)
         if label >= 0:
             found[category_id] = label
         elif category_id in used and not true_name.isdecimal() and true_name != "object":

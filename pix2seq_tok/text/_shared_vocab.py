@@ -32,5 +32,5 @@ def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:
     for kind, group in names.items():
         if [ids[name] for name in group] != list(range(starts[kind], starts[kind] + len(group))):
             raise ValueError(f"This tokenizer already had {group[0]} from another layout. Start from a fresh one.")
-    places = {book.place(kind): start for kind, start in (starts | ({TEXT: 0} if text else {})).items()}
-    return tok._replace(vocab=vocab_of(places, max(ids.values()) + 1))
+    by_key = {book.vocab_key(kind): start for kind, start in (starts | ({TEXT: 0} if text else {})).items()}
+    return tok._replace(vocab=vocab_of(by_key, max(ids.values()) + 1))

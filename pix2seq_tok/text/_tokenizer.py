@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._base.checks import MAX_VOCAB, Bools, Ints, as_array, one_of, whole
+from .._base.checks import MAX_VOCAB, Bools, Ints, as_array, check_int, one_of
 from .._base.files import PathLike
 from .._base.padding import Padding, PadLength, PadSide
 from .._base.seeds import SECOND_TEXT, as_seeds, draw
@@ -66,7 +66,7 @@ class TextTokenizer(TextCodec):
         id_offset: int = 0,
     ) -> None:
         super().__init__(definition)
-        self.id_offset = whole("id_offset", id_offset, 0, MAX_VOCAB)
+        self.id_offset = check_int("id_offset", id_offset, 0, MAX_VOCAB)
         self.vocab_size = self._size + self.id_offset
         self._single = frame(self._backend, 1, cls_token, sep_token)
         self._pair = frame(self._backend, 2, cls_token, sep_token)
@@ -193,7 +193,7 @@ class TextTokenizer(TextCodec):
         if max_tokens is not None:
             special_count = len(before) + len(between) + len(after)
             shortest = special_count + (1 if seconds is None else 2)
-            limit = whole("max_tokens, which must hold the framing and a token of each text,", max_tokens, shortest)
+            limit = check_int("max_tokens, which must hold the framing and a token of each text,", max_tokens, shortest)
             room = limit - special_count
 
         flat_ids = array("q")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.checks import Floats, Ints, whole
+from .._base.checks import Floats, Ints, check_int
 
 _MAX_PADDED_SIDE = 8192  # pixels
 
@@ -20,8 +20,8 @@ class Grid(NamedTuple):
 
 def grid(*, width: int, height: int, tile: int, overlap: int) -> Grid:
     """The last tile of a row or column is moved back inside the image, so that all are the same size."""
-    tile = whole("tile", tile, 1, 2**31)
-    overlap = whole("overlap", overlap, 0, 2**31)
+    tile = check_int("tile", tile, 1, 2**31)
+    overlap = check_int("overlap", overlap, 0, 2**31)
     if overlap >= tile:
         raise ValueError(f"overlap is {overlap} px, and must be less than the tile's {tile} px. Try {tile // 6}.")
     across = _spans(width, tile, overlap)  # (3, columns, 2)

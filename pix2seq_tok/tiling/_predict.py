@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.checks import Ints, whole
+from .._base.checks import Ints, check_int
 from .._base.images import as_rgb, open_image
 from .._base.progress import progress as progress_bar
 from ..columns import Objects
@@ -58,7 +58,7 @@ def predict(
     [[5.0, 10.0, 120.0, 20.0]]
     """
     image = _sliceable(image)
-    batch_size = whole("batch_size", batch_size, 1)
+    batch_size = check_int("batch_size", batch_size, 1)
     height, width = image.shape[:2]
     tiles = grid(width=width, height=height, tile=tile, overlap=overlap)
     count = len(tiles.windows)

@@ -121,9 +121,9 @@ def _problem(plan: Plan, ids: Ints, position: int, state: int, number: int, code
         return Problem(position, f"position {position}: expected {book.describe(EOS)} after the one object")
 
     kinds = np.flatnonzero(grammar.chained[state] != NO_WAY).tolist()
-    place = f"position {position} (object {number}, {grammar.slots[grammar.chained[state, kinds[0]]].name})"
+    location = f"position {position} (object {number}, {grammar.slots[grammar.chained[state, kinds[0]]].name})"
     if code == parse.INVERTED:
-        return Problem(position, f"{place}: the box is inverted: {ids[position]} is below {ids[position - 2]}")
+        return Problem(position, f"{location}: the box is inverted: {ids[position]} is below {ids[position - 2]}")
 
     may_end = state == START or grammar.table.can_end[state]
     expected = " or ".join(book.describe(kind) for kind in kinds + [EOS] * bool(may_end))
@@ -134,4 +134,4 @@ def _problem(plan: Plan, ids: Ints, position: int, state: int, number: int, code
         kind = book.kind_of(token)
         found = f"{'an id that the layout does not use' if kind == OTHER else book.name(kind)} ({token})"
     also = f", so object {number - 1} may be shifted too and is left out" if code == parse.SHIFTED else ""
-    return Problem(position, f"{place}: expected {expected}, got {found}{also}")
+    return Problem(position, f"{location}: expected {expected}, got {found}{also}")

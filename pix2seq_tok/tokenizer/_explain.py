@@ -142,7 +142,7 @@ class _Speller:
         kind = PAD if token in (book.vocab.pad, parse.IGNORE) and not closing else book.kind_of(token)
         offset = token - book.first.get(kind, 0)
         if slot and slot.measure in ("position", "size", "angle"):
-            field, number, _ = self.plan.grammar.places[state]
+            field, number, _ = self.plan.grammar.state_slots[state]
             value = self.plan.records.value(field, number, token, self.size)
             shown = f"{np.degrees(value):.1f} deg" if slot.period else f"{value:.{3 if self.size == (1, 1) else 1}f}"
             meaning = f"{slot.name}={shown}"

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypedDict, TypeVar, get_args
 
-from .._base.checks import one_of, whole
+from .._base.checks import check_int, one_of
 from .._base.padding import Padding, PadLength, PadSide
 
 Order = Literal["given", "reverse", "random", "area", "raster", "distance"]
@@ -50,7 +50,7 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
         elif name not in _LEAST:
             raise TypeError(f"Got an unexpected keyword argument {name!r}. Encoding takes: {', '.join(_DEFAULTS)}.")
         elif value is not None:
-            whole(name + ", which counts BOS and EOS," * (name == "max_tokens"), value, _LEAST[name])
+            check_int(name + ", which counts BOS and EOS," * (name == "max_tokens"), value, _LEAST[name])
     return {**_DEFAULTS, **options}
 
 

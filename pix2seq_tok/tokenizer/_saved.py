@@ -107,25 +107,25 @@ def _written(field: Field) -> dict[str, Any]:
     return written if is_built_in(field) else written | {"slots": described(field.slots())}
 
 
-def _field(written: dict[str, Any], place: str) -> Field:
+def _field(written: dict[str, Any], location: str) -> Field:
     try:
         field = field_from({key: value for key, value in written.items() if key != "slots"})
     except ValueError as error:
-        raise ValueError(f"at `{place}`: {error}") from None
+        raise ValueError(f"at `{location}`: {error}") from None
     now = _written(field)
     if now.pop("slots", None) != written.get("slots"):
         raise ValueError(f"the field {written['field']!r} declares other slots than when it was saved. Use that class.")
-    _require_keys(now, written, place)
+    _require_keys(now, written, location)
     return field
 
 
-def _require_keys(whole: Any, written: Any, place: str) -> None:
-    """A default in place of a lost key, such as a box's order, would silently give other tokens."""
+def _require_keys(whole: Any, written: Any, location: str) -> None:
+    """A default in location of a lost key, such as a box's order, would silently give other tokens."""
     if isinstance(whole, dict):
         for key, value in whole.items():
             if key not in written:
-                raise ValueError(f"it has no `{key}` at `{place}`. Add the key, or save the tokenizer again.")
-            _require_keys(value, written[key], f"{place}.{key}")
+                raise ValueError(f"it has no `{key}` at `{location}`. Add the key, or save the tokenizer again.")
+            _require_keys(value, written[key], f"{location}.{key}")
 
 
 def _plain(value: Any) -> Any:

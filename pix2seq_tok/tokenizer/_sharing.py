@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..grammar import Place, laid_out, vocab_of
+from ..grammar import VocabKey, laid_out, vocab_of
 from ._tokenizer import Tokenizer
 
 
@@ -30,10 +30,10 @@ def share_vocabulary(tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
     texts = {tok._plan.text for tok in tokenizers} - {None}
     if len({(tok.bins, tok.quantizer) for tok in tokenizers}) > 1 or len(texts) > 1:
         raise ValueError("Tasks that share a vocabulary need the same bins, quantizer and text tokenizer.")
-    lengths: dict[Place, int] = {("bos", ""): len(tokenizers)}
+    lengths: dict[VocabKey, int] = {("bos", ""): len(tokenizers)}
     for book in (tok._plan.book for tok in tokenizers):
         for kind in sorted(book.first):
-            lengths[book.place(kind)] = max(lengths.get(book.place(kind), 0), book.length(kind))
+            lengths[book.vocab_key(kind)] = max(lengths.get(book.vocab_key(kind), 0), book.length(kind))
     starts = laid_out(lengths)
     size = sum(lengths.values())
     return [

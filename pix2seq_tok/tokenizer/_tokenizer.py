@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.checks import MAX_VOCAB, whole
+from .._base.checks import MAX_VOCAB, check_int
 from .._base.errors import Errors
 from .._base.files import PathLike, write_bytes
 from .._base.padding import Padding
@@ -78,8 +78,8 @@ class Tokenizer:
         if vocab is not None and not isinstance(vocab, Vocab):
             raise ValueError(f"vocab must be a Vocab, got {vocab!r:.60}.")
         settings: dict[str, Any] = {
-            "bins": whole("bins", bins, 2, MAX_VOCAB),
-            "num_classes": whole("num_classes", num_classes, 0, MAX_VOCAB),
+            "bins": check_int("bins", bins, 2, MAX_VOCAB),
+            "num_classes": check_int("num_classes", num_classes, 0, MAX_VOCAB),
             "noise": bool(noise),
             "single": bool(single),
             "quantizer": quantizer if isinstance(quantizer, Quantizer) else Quantizer.named(quantizer),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base import ragged, seeds
-from .._base.checks import MAX_LENGTH, Bools, Floats, Ints, whole
+from .._base.checks import MAX_LENGTH, Bools, Floats, Ints, check_int
 from .._base.jit import kernel
 from .._base.padding import MAX_CELLS
 from .._base.seeds import Seeds, below, draw, shuffle, uniform
@@ -43,7 +43,7 @@ class Noise:
     noise_class: float = 0.5
 
     def __post_init__(self) -> None:
-        whole("Noise's total", self.total, 1)
+        check_int("Noise's total", self.total, 1)
         chances = (self.true_class, self.random_class, self.noise_class)
         if min(chances) < 0 or not abs(sum(chances) - 1) < 1e-6:
             raise ValueError(
@@ -101,9 +101,9 @@ def _check(plan: Plan, max_tokens: int | None, rows: int, total: int) -> None:
 
 @kernel
 def _normal(stream: Any, number: int) -> float:
-    place = uniform(stream, number) * (len(_QUANTILES) - 1)
-    i = int(place)
-    return float(_QUANTILES[i] + (place - i) * (_QUANTILES[i + 1] - _QUANTILES[i]))
+    position = uniform(stream, number) * (len(_QUANTILES) - 1)
+    i = int(position)
+    return float(_QUANTILES[i] + (position - i) * (_QUANTILES[i + 1] - _QUANTILES[i]))
 
 
 @kernel

@@ -299,7 +299,7 @@ class _SharedClasses:
             return
         same = dataset.class_names == self.names
         lookup = Names(dataset.class_names)
-        in_dataset = [label if same else lookup.place(name) for label, name in enumerate(self.names)]
+        in_dataset = [label if same else lookup.index(name) for label, name in enumerate(self.names)]
         self.dataset_ids = [dataset.category_ids[label] if label >= 0 else None for label in in_dataset]
         labels = {dataset_label: label for label, dataset_label in enumerate(in_dataset)}
         for dataset_label, name in enumerate(dataset.class_names):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .. import draw, formats, readers, scenes
-from .._base.checks import whole
+from .._base.checks import check_int
 from .._base.files import PathLike
 from .._base.outputs import Guard, save_picture
 from .._base.progress import progress
@@ -125,7 +125,7 @@ def show(
         skeleton = annotations.skeleton
 
     guard = Guard(*inputs, overwrite=overwrite)
-    with progress("Drawing", whole("count", count, 1)) as advance:
+    with progress("Drawing", check_int("count", count, 1)) as advance:
         for number, comparison in enumerate(islice(comparisons, count), 1):
             name = re.sub(r"[^\w-]+", "_", str(comparison.image_id))[:_MAX_NAME_LENGTH]
             path = Path(out, f"{number:03}_{name}.png")

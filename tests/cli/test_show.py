@@ -98,7 +98,9 @@ def test_the_track_ids_of_predictions_are_written_beside_them(run, plain):
     document["annotations"] = [a | {"attributes": {"track_id": 5}} for a in document["annotations"]]
     Path(plain).write_text(json.dumps(document))
     for track in (0, 8):
-        Path("results.json").write_text(json.dumps([a | {"attributes": {}, "track_ids": track} for a in document["annotations"]]))
+        Path("results.json").write_text(
+            json.dumps([a | {"attributes": {}, "track_ids": track} for a in document["annotations"]])
+        )
         run("show", plain, "--predictions", "results.json", "--count", 1, "--out", track)
     assert len({path.read_bytes() for path in Path().glob("*/*.png")}) == 2
 

@@ -290,7 +290,7 @@ def _dataset_labels(decoded: Annotations, dataset: Annotations) -> Any:
         return np.arange(len(dataset.class_names))
     if decoded.class_names == [ANY_CLASS.name]:
         return None
-    labels = np.array(list(map(Names(dataset.class_names).place, decoded.class_names)), np.int64)
+    labels = np.array(list(map(Names(dataset.class_names).index, decoded.class_names)), np.int64)
     used = decoded.column("labels").values if "labels" in decoded.column_types else []
     for label in np.unique(used).tolist():
         if labels[label] < 0:

@@ -67,7 +67,7 @@ class Classifier:
             return {}
         names = self._texts_dataset.class_names
         pairs = zip(truth.texts, truth.labels, strict=True)
-        return {text: names[label] for text, label in pairs if text and self._names.place(text) == UNKNOWN}
+        return {text: names[label] for text, label in pairs if text and self._names.index(text) == UNKNOWN}
 
     def _index_of(self, key: int | str) -> int:
         """The category of a label or a name, or a negative number."""
@@ -82,7 +82,7 @@ class Classifier:
         # The only class needs no name, and any text can be that of one of its objects.
         if len(self.categories) == 1 and (not key or self._texts_dataset is not None):
             return 0
-        return self._names.place(key)
+        return self._names.index(key)
 
     def _count_unknown(self, key: int | str) -> None:
         if self._errors == "raise":

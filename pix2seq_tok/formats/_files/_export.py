@@ -8,7 +8,7 @@ from typing import Any, get_args
 import msgspec
 import numpy as np
 
-from ..._base.checks import one_of, whole
+from ..._base.checks import check_int, one_of
 from ..._base.errors import naming
 from ..._base.files import PathLike
 from ..._base.outputs import Guard
@@ -171,9 +171,9 @@ def _check_options(classes: str | None, absent: float | None, max_objects: int |
     if absent is not None and not 0 <= absent <= MAX_ABSENT:
         raise ValueError(f"absent must be from 0 to {MAX_ABSENT}, got {absent}.")
     if max_objects is not None:
-        whole("max_objects", max_objects, 1)
+        check_int("max_objects", max_objects, 1)
     if max_tokens is not None:
-        whole("max_tokens", max_tokens, 2)
+        check_int("max_tokens", max_tokens, 2)
 
 
 def _templates(

@@ -1,7 +1,8 @@
 """The page of what a model gets wrong."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -24,7 +25,8 @@ _LISTED_CONFUSIONS = 10
 _CURVE_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999")
 
 
-class Cell(NamedTuple):
+@dataclass(frozen=True)
+class Cell:
     count: int
     share: float  # of its row
     is_hit: bool
