@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import shapely
 import supervision
+import yaml
 from PIL import Image
 from pycocotools.coco import COCO
 
@@ -89,7 +90,11 @@ def test_poses_go_into_the_table_of_deeplabcut(tmp_path):
     assert back.offsets.tolist() == data.offsets.tolist()
     for name in "keypoints", "scores":
         np.testing.assert_allclose(back.column(name).values, data.column(name).values)
-    assert left_out.keys() == {"class names", "marks of hidden joints", "values of 'texts'"}
+    assert left_out.keys() == {
+        "classes of objects, which are now all of one",
+        "marks of hidden joints",
+        "values of 'texts'",
+    }
 
 
 def test_tiny_boxes_stay_pixels_and_a_few_poses_do_not_displace_them(tmp_path):
@@ -226,3 +231,31 @@ def test_the_command(run, tmp_path):
     done = run("convert", "in", "--format", "yolo", "--out", "out")
     assert "1 object" in done.out and "1 values of 'texts'" in done.err
     assert "--overwrite" in run("convert", "in", "--format", "yolo", "--out", "out", fails=True).err
+
+
+def photos(folder, *names):
+    """A YOLO dataset without settings, whose images all differ."""
+    for level, name in enumerate(names):
+        write(folder, {f"{name}.txt": ROW})
+        Image.new("L", (80, 40), 20 * level).save(folder / f"{name}.png")
+    return folder
+
+
+@pytest.mark.parametrize("format", OUT)
+def test_a_dataset_that_was_read_whole_keeps_its_test_split_out_of_training(tmp_path, format):
+    data = readers.read(photos(tmp_path / "in", "day/a", "test/b"))
+    writers.write(data, tmp_path / OUT[format], format=format)
+    assert [path.stem for path in readers.read_splits(tmp_path / OUT[format]).training.image_paths] == ["a"]
+
+
+def test_yolo_never_validates_on_its_training_images(tmp_path):
+    source = photos(tmp_path / "in", *"abcde", "test/f")
+    written = writers.convert(source, tmp_path / "plain", format="yolo")
+    settings = yaml.safe_load((tmp_path / "plain/data.yaml").read_text())
+    assert ("train" in settings, "val" in settings, "--hold-out" in written.notes[0]) == (True, False, True)
+
+    assert not writers.convert(source, tmp_path / "out", format="yolo", hold_out=0.4).notes
+    counts = {name: len(readers.read(tmp_path / "out", split=name)) for name in readers.splits(tmp_path / "out")}
+    assert counts == {"train": 3, "val": 2, "test": 1}
+    with pytest.raises(ValueError, match="already"):
+        writers.convert(tmp_path / "out", tmp_path / "again", format="yolo", hold_out=0.4)

@@ -21,12 +21,24 @@ def convert(
     class_property: Annotated[
         str | None, Option(help="For GeoJSON: the property that holds a feature's class.", metavar="NAME")
     ] = None,
+    hold_out: Annotated[
+        float | None, Option(help="Make a validation split of this share of the images.", metavar="SHARE")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a dataset as COCO, YOLO, LabelMe or CSV."""
     written = writers.convert(
-        dataset, out, format=format, split=split, images=images, class_property=class_property, overwrite=overwrite
+        dataset,
+        out,
+        format=format,
+        split=split,
+        images=images,
+        class_property=class_property,
+        hold_out=hold_out,
+        overwrite=overwrite,
     )
     wrote(f"{written.objects} objects in {written.images} images", out)
     if written.left_out:
         note(f"Left out: {counted(written.left_out)}.")
+    for sentence in written.notes:
+        note(sentence)

@@ -30,7 +30,9 @@ def evaluate(
     truth: Annotated[Path, Argument(help="The dataset, in any format that can be read.")],
     predictions: Annotated[Path, Argument(help="COCO's or Ultralytics' results or, with --format, a file of answers.")],
     task: Annotated[str | None, Option(help="The geometry to score. Default: what the predictions hold.")] = None,
-    split: options.Split = None,
+    split: Annotated[
+        str | None, Option(help="The split to score, or all. Default: the one that has the predictions.")
+    ] = None,
     images: options.Images = None,
     as_json: options.AsJson = False,
     html: Annotated[Path | None, Option(help="Also write a page with curves and pictures.", metavar="FILE")] = None,
@@ -63,10 +65,13 @@ def evaluate(
     else:
         options.refuse_with("without --format", min_pixels=min_pixels, max_pixels=max_pixels)
         predicted = readers.read_predictions(predictions, dataset, first_class=first_class)  # type: ignore[arg-type]
+    scored_truth, scored_predictions, notes = readers.predicted_split(dataset, predicted)
+    for sentence in notes:
+        note(sentence)
     with progress("Scoring"), naming(predictions):
         evaluation = metrics.evaluate(
-            dataset,
-            predicted,
+            scored_truth,
+            scored_predictions,
             task=task,
             min_score=min_score,
             max_objects=max_objects,

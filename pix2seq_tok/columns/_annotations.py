@@ -57,7 +57,10 @@ class Annotations(Batch):
         value_names: For each further column of categories, the names of its values.
         left_out: How many things the files hold and the dataset does not, by reason.
         source_files: The annotation files that were read.
+        read_from: The path and the folder of images, if every split was read. A selection of images has None.
     """
+
+    read_from: tuple[Path, Path | None] | None = None
 
     def __init__(
         self,
@@ -295,6 +298,7 @@ class Annotations(Batch):
         result = super()._select(rows)
         result.__dict__.pop("image_paths", None)
         result._images = self._images.take(rows)
+        result.read_from = None  # whoever selects images has made a split of their own
         chosen = ragged.take(self.offsets, rows)[0]
         result._score_columns = {name: column.take(chosen) for name, column in self._score_columns.items()}
         result._crowd_regions = None if self._crowd_regions is None else self._crowd_regions._select(rows)
@@ -306,41 +310,6 @@ class Annotations(Batch):
             seen[row] += 1
             result.image_ids.append(self.image_ids[row] if seen[row] == 1 else f"{self.image_ids[row]}#{seen[row]}")
         return result
-
-    # BRIDGE
-    def _bridged(self, name: str) -> Any:
-        return self._score_columns[name].values if name in self._score_columns else None
-
-    _areas = property(lambda self: self._bridged("file_areas"))
-    _masks = property(lambda self: self._bridged("rle_masks"))
-    _difficult = property(
-        lambda self: self._bridged("difficult"),
-        lambda self, value: self._score_columns.update(difficult=Difficult(value)),
-    )
-    _sources = property(lambda self: self.source_files, lambda self, value: setattr(self, "source_files", value))
-    _origins = None
-    _pixels = property(
-        lambda self: self._images.pixels,
-        lambda self, value: setattr(self, "_images", ImageSource.of(self.image_paths, value)),
-    )
-
-    def _set_paths(self, paths: Any) -> None:
-        self._images = ImageSource.of(paths, self._images.pixels)
-        self.__dict__.pop("image_paths", None)
-
-    @property
-    def _crowds(self) -> bytes:
-        records = []
-        for row, regions in enumerate(self.crowds):
-            for one in regions:
-                x1, y1, x2, y2 = one.boxes[0].tolist()
-                rings = [ring.ravel().tolist() for ring in one.polygons[0]]
-                mask = msgspec.json.decode(one.rle_masks[0]) if one.rle_masks[0] else rings
-                region = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": float(one.file_areas[0]), "segmentation": mask}
-                records.append({"image_id": row, "category_id": int(one.labels[0]), **region})
-        return msgspec.json.encode(records)
-
-    # END BRIDGE
 
 
 @lru_cache(maxsize=4)

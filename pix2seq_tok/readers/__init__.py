@@ -9,6 +9,8 @@ from ._files import is_image as is_image
 from ._files import parts_of as parts_of
 from ._finder import ImageFinder as ImageFinder
 from ._held_out import Splits, hold_out, read_splits
+from ._image_splits import predicted_split as predicted_split
+from ._image_splits import split_of_each as split_of_each
 from ._masks import with_traced_masks as with_traced_masks
 from ._predictions import read_predictions
 from ._rle import rle_of_shape as rle_of_shape

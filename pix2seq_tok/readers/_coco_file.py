@@ -138,7 +138,10 @@ def _count_unknown_keys(data: bytes, annotations: list[Annotation], left_out: Co
 
 
 def _drop_repeats(annotations: list[Annotation], left_out: Counter[str]) -> None:
-    """Records that are equal in all, their ids too, as where a file was merged with itself."""
+    """Records that are equal in all, their ids too, as where a file was merged with itself.
+
+    Records with different ids stay, because pycocotools counts each, and AP must equal its AP.
+    """
     if len({str(annotation.id) for annotation in annotations}) < len(annotations):
         distinct = {msgspec.json.encode(annotation): annotation for annotation in annotations}
         left_out["objects that are listed twice"] += len(annotations) - len(distinct)

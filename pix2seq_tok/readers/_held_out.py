@@ -1,7 +1,6 @@
 """Which images may be learnt from, and which are held out."""
 
 import hashlib
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -12,7 +11,8 @@ import numpy as np
 from .._base.checks import Bools
 from .._base.files import PathLike
 from ..columns import Annotations
-from ._splits import split_named, split_path
+from ._image_splits import read_quietly, split_of_each
+from ._splits import ALL, split_named, split_path
 from ._table import read, splits
 
 _BLOCK_BYTES = 2**20
@@ -43,8 +43,9 @@ def read_splits(
     A training image that is also a validation or test image, by its path, a link or a copy, is left out of training.
 
     Args:
-        dataset: A dataset's path, or one that was read.
+        dataset: A dataset's path, or one that was read. A selection of its images is taken as it is.
         split: The split to learn from. By default it is "train", or else whatever is in no validation or test split.
+            With "all", no split is held out.
         images: As for `read`.
         masks: As for `read`.
         validation: The validation images. By default they are the dataset's split "val", if it has one.
@@ -62,9 +63,12 @@ def read_splits(
     notes: list[str] = []
     held_out: dict[str, Annotations] = {}
     if isinstance(dataset, Annotations):
-        if split or images:
+        if split not in (None, ALL) or images:
             raise ValueError("split= and images= need the path of a dataset. Leave them out, or pass the path.")
-        training = dataset
+        training, held_out = (dataset, {}) if split == ALL else _divided(dataset)
+        if held_out:
+            split = "train"
+            notes.append(f'Held out the splits {", ".join(held_out)}. For every image, pass split="{ALL}".')
     else:
         known = splits(dataset)
         held_out_names = _held_out_names(known, split, dataset)
@@ -73,13 +77,15 @@ def read_splits(
         for name in held_out_names:
             try:
                 held_out[name] = (
-                    read_split(dataset, name) if _role(name) == "val" else _read_test(dataset, name, images)
+                    read_split(dataset, name) if _role(name) == "val" else read_quietly(dataset, name, images)
                 )
             except ValueError:
                 # A test split that cannot be read matters only if it alone says what to leave out.
                 if split is None or _role(name) == "val":
                     raise
-        if split is not None and len(known) > 1:
+        if split == ALL and ALL not in known:
+            notes.append("Took the images of every split.")
+        elif split is not None and len(known) > 1:
             notes.append(f"Took the split {split!r} of {', '.join(known)}.")
         elif known == ["val"]:
             notes.append("Took the split 'val', as the dataset has no other.")
@@ -129,11 +135,19 @@ def hold_out(annotations: Annotations, share: float, *, seed: int = 0) -> tuple[
     return annotations[np.flatnonzero(~np.isin(groups, held_out_rows))], held_out
 
 
-def _read_test(dataset: PathLike, name: str, images: PathLike | None) -> Annotations:
-    """Only its images matter here, and they often come without labels."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* no objects")
-        return read(dataset, split=name, images=images)
+def _divided(dataset: Annotations) -> tuple[Annotations, dict[str, Annotations]]:
+    """The images that are in no validation or test split, and those splits."""
+    names = split_of_each(dataset)
+    held_out_names = [name for name in dict.fromkeys(names) if name and _role(name) in ("val", "test")]
+    if not held_out_names:
+        return dataset, {}
+    training_rows = [row for row, name in enumerate(names) if name not in held_out_names]
+    if not training_rows:
+        raise ValueError(
+            f'The dataset has only the splits {", ".join(held_out_names)}. Read one of them, or pass split="{ALL}".'
+        )
+    held_out = {name: dataset[[row for row, own in enumerate(names) if own == name]] for name in held_out_names}
+    return dataset[training_rows], held_out
 
 
 def _role(name: str | None) -> str | None:
@@ -147,7 +161,7 @@ def _held_out_names(known: list[str], asked: str | None, dataset: PathLike) -> l
     role_of_path = split_named(split_path(path, path if path.is_dir() else path.parent))
     if len(known) == 1 and _role(known[0]) in ("val", role_of_path):
         return []
-    if _role(asked) in ("val", "test"):
+    if _role(asked) in ("val", "test") or (asked == ALL and ALL not in known):
         return []
     roles = ("test",) if _role(asked) == "trainval" else ("val", "test")
     return [name for name in known if _role(name) in roles and name != asked]

@@ -87,7 +87,10 @@ def image_rows(results: list[Result], images: list[Image], truth: Annotations) -
         if all(image_id in table for image_id in used.values()):
             return {written: table[image_id] for written, image_id in used.items()}
     stranger = next(result for result in results if used[result.image_id] not in by_id)
-    raise ValueError(f"result {stranger.id} has the image_id {stranger.image_id!r}, which the ground truth does not.")
+    raise ValueError(
+        f"result {stranger.id} has the image_id {stranger.image_id!r}, which the ground truth does not. "
+        "Use the dataset that was predicted, with the same split=NAME."
+    )
 
 
 def unique(keys: Sequence[Any]) -> dict[Any, int]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._base.names import folded
 
+ALL = "all"  # as a split's name, it asks for every image with no split held out
 _SPLIT = re.compile(r"(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 

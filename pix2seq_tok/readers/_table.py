@@ -15,6 +15,7 @@ from ..columns import Annotations
 from . import _box_table, _coco, _cvat, _deeplabcut, _dota, _geojson, _label_studio, _labelme, _unread, _voc, _yolo
 from ._files import files_below, head_of, listed, nearest, spellings, text_of
 from ._source import Source, named_splits
+from ._splits import ALL
 
 
 class _Reader(NamedTuple):
@@ -69,7 +70,8 @@ def read(
 
     Args:
         path: A file or a folder. The format is recognised.
-        split: The split to read, such as "val". By default every split is read.
+        split: The split to read, such as "val". By default every split is read, and whatever makes training data of
+            the result takes only the training split. With "all" the splits are read as one.
         images: The folder of the images, if they are not in a usual place. They are opened only for a size that
             the annotations do not give.
         masks: With "polygons", masks of pixels become outlines and holes of the same area.
@@ -91,11 +93,13 @@ def read(
     if class_property is not None and survey.format in _BUILT_IN - {"GeoJSON"}:
         raise ValueError(f"class_property= is for GeoJSON, and {path} is {survey.format}. Leave it out.")
     left_out = Counter({reason: len(files) for reason, files in survey.other_files.items()})
-    source = Source(survey.path, survey.files, split, image_folder, masks, left_out, class_property)
+    as_one = split == ALL and ALL not in splits(path)
+    source = Source(survey.path, survey.files, None if as_one else split, image_folder, masks, left_out, class_property)
     result = _READERS[survey.format].read(source)
     if not isinstance(result, Annotations):
         found = type(result).__name__
         raise TypeError(f"The reader {survey.format!r} returned a {found}. Use Annotations.from_objects.")
+    result.read_from = (survey.path, image_folder) if split is None else None
     result.left_out = dict(Counter(result.left_out) + source.left_out)
     other_files = [file for files in survey.other_files.values() for file in files]
     result.source_files = list(dict.fromkeys([*result.source_files, *survey.files, *other_files]))

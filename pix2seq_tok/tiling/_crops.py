@@ -75,7 +75,7 @@ def crops(annotations: Annotations, *, tile: int | None, overlap: int = 0, scali
             crowds=_cut_all(crowds, grids, tile) if crowds.offsets[-1] else None,
         )
     result = Crops.__new__(Crops)
-    vars(result).update(vars(dataset), source_indices=source_indices, windows=windows)
+    vars(result).update(vars(dataset), source_indices=source_indices, windows=windows, read_from=annotations.read_from)
     return result
 
 

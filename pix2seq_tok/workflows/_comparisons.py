@@ -84,12 +84,11 @@ def predicted(
         predictions = readers.read_predictions(path, dataset, first_class=first_class)
         # A folder's few labelled images are not what results for all the others are about.
         if dataset.offsets[-1] and (any(map(len, predictions)) or not has_unlabelled):
-            evaluation = metrics.evaluate(dataset, predictions, task=task, min_score=min_score)
+            truth, scored, split_notes = readers.predicted_split(dataset, predictions)
+            notes += split_notes
+            evaluation = metrics.evaluate(truth, scored, task=task, min_score=min_score)
             min_score = evaluation.score_threshold
-            unanswered = sum(not len(objects) for objects in predictions)
-            if unanswered > len(dataset) / 2:
-                notes.append(f"{unanswered} images have no prediction. For the results of one split, pass split=NAME.")
-            yield from _against_truth(dataset, predictions, evaluation)
+            yield from _against_truth(truth, scored, evaluation)
         elif not dataset.offsets[-1]:
             yield from _without_truth(dataset, predictions, min_score)
     if has_unlabelled:
@@ -97,7 +96,7 @@ def predicted(
 
 
 def _against_truth(
-    dataset: Annotations, predictions: list[Objects], evaluation: metrics.Evaluation
+    dataset: Annotations, predictions: Sequence[Objects], evaluation: metrics.Evaluation
 ) -> Iterator[Comparison]:
     ground_truth = dataset.ground_truth
     for index in evaluation.worst(len(dataset)):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from .. import draw, geo, writers
+from .. import draw, geo, readers, writers
 from .._base.files import PathLike, is_stream, replacing
 from .._base.images import Image
 from .._base.names import Names, folded
@@ -188,8 +188,9 @@ class _Job:
         labels.category_ids = list(model.category_ids) or labels.category_ids
         return labels
 
-    def write_labels(self, labels: Annotations) -> None:
-        written = writers.write(labels, self.out, format=self.kind, overwrite=self.overwrite)
+    def write_labels(self, labels: Annotations, splits: Sequence[str | None] | None = None) -> None:
+        written = writers.write(labels, self.out, format=self.kind, overwrite=self.overwrite, splits=splits)
+        self.report.notes += written.notes
         self.report.objects = written.objects
         if written.left_out:
             counts = ", ".join(f"{count} {what}" for what, count in written.left_out.items())
@@ -242,7 +243,8 @@ def _predict_images(job: _Job, source: ImageList, picture_folder: PathLike | Non
         labels = job.labels(objects, paths)
         if len(source.paths) == source.labelled_count:
             labels.image_ids = [source.ids[index] for index in indices]
-        job.write_labels(labels)
+        splits = [] if source.dataset is None else readers.split_of_each(source.dataset)
+        job.write_labels(labels, [splits[index] if index < len(splits) else None for index in indices])
 
 
 def _not_yet_labelled(job: _Job, source: ImageList) -> Sequence[int]:

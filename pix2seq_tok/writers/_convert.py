@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections import Counter
-from pathlib import Path
 
 from .. import readers
 from .._base.files import PathLike
@@ -22,6 +21,7 @@ def convert(
     split: str | None = None,
     images: PathLike | None = None,
     class_property: str | None = None,
+    hold_out: float | None = None,
     overwrite: bool = False,
 ) -> Written:
     """Read a dataset and write it in another format, with its splits kept apart.
@@ -33,6 +33,7 @@ def convert(
         split: Convert only this split.
         images: As for `readers.read`.
         class_property: As for `readers.read`.
+        hold_out: The share of the training images to make a validation split of, which Ultralytics needs.
         overwrite: As for `write`.
 
     Returns:
@@ -43,14 +44,8 @@ def convert(
         FileExistsError: If a file would be replaced.
     """
     format = check(out, format=format, overwrite=overwrite)
-
-    def read(name: str | None) -> Annotations:
-        return readers.read(dataset, split=name, images=images, class_property=class_property)
-
-    annotations = read(split)
-    known = [] if split else readers.splits(dataset)
-    parts = {name: set(read(name).image_paths) for name in known} if len(known) > 1 else {}
-    splits = _split_of_each(annotations.image_paths, parts)
+    annotations = readers.read(dataset, split=split, images=images, class_property=class_property)
+    splits = None if hold_out is None else _with_validation(annotations, hold_out)
     if format == "coco" and not all(isinstance(image_id, int) for image_id in annotations.image_ids):
         annotations.image_ids = list(range(1, len(annotations) + 1))  # many programs take only numbers
     written = write(annotations, out, format=format, overwrite=overwrite, splits=splits)
@@ -58,9 +53,12 @@ def convert(
     return dataclasses.replace(written, left_out=dict(Counter(unread) + Counter(written.left_out)))
 
 
-def _split_of_each(paths: list[Path], parts: dict[str, set[Path]]) -> list[str | None]:
-    """An image in several splits goes to the held-out one, unless that is all of train, as where val is train."""
-    training = parts.get("train")
-    held_out = [name for name in ("test", "val") if name in parts and not (training and training <= parts[name])]
-    names = [*held_out, *sorted(parts, key=lambda name: name != "train")]
-    return [next((name for name in names if path in parts[name]), None) for path in paths]
+def _with_validation(annotations: Annotations, share: float) -> list[str | None]:
+    """Each image's split, once a share of the training images has become the split val."""
+    names = [name or "train" for name in readers.split_of_each(annotations)]
+    if "val" in names:
+        raise ValueError("The dataset has a validation split already. Leave hold_out=SHARE out.")
+    training = annotations[[row for row, name in enumerate(names) if name != "test"]]
+    kept = set(readers.hold_out(training, share)[0].image_paths)
+    pairs = zip(names, annotations.image_paths, strict=True)
+    return [name if name == "test" or path in kept else "val" for name, path in pairs]

@@ -109,6 +109,12 @@ def _count_what_poses_lose(plan: Plan) -> None:
         plan.left_out["boxes"] += int((annotations.column("boxes").values != poses.extents()).any(axis=1).sum())
     plan.left_out["objects without joints"] += int((~poses.present()).sum())
     plan.left_out["marks of hidden joints"] += int((poses.second == 1).sum())
-    plan.left_out["class names"] += 0 if annotations.class_names == [_POSE_CLASS] else len(annotations.class_names)
+    if len(annotations.class_names) > 1:
+        plan.left_out["classes of objects, which are now all of one"] += len(poses)
+    elif annotations.class_names != [_POSE_CLASS]:
+        plan.left_out["class names"] += len(annotations.class_names)
+    if "scores" not in annotations.column_types:
+        empty_count = sum(not objects.column("keypoints").present().any() for objects in annotations)
+        plan.left_out["images without a pose, whose rows say that nobody labelled them"] += empty_count
     plan.left_out["names of splits, whose images are now together"] += len(plan.split_names)
     plan.left_out["limbs"] += len(annotations.skeleton.limbs) if annotations.skeleton else 0

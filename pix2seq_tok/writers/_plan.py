@@ -34,6 +34,7 @@ class Plan:
         self.files: dict[Path, bytes] = {}
         self.images: dict[Path, int] = {}  # the row of each image to copy or save
         self.left_out: Counter[str] = Counter()
+        self.notes: list[str] = []
 
     @property
     def split_names(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._base.checks import one_of
@@ -10,6 +10,7 @@ from .._base.files import PathLike, write_bytes
 from .._base.outputs import Guard
 from .._base.progress import progress
 from ..columns import Annotations
+from ..readers import split_of_each
 from . import _coco, _csv, _labelme, _yolo
 from ._plan import Plan
 
@@ -20,13 +21,17 @@ FORMATS = tuple(_WRITERS)
 
 @dataclass(frozen=True)
 class Written:
-    """What `write` or `convert` wrote. `left_out` counts, by reason, what the files do not hold."""
+    """What `write` or `convert` wrote.
+
+    `left_out` counts, by reason, what the files do not hold. `notes` are sentences that the user should read.
+    """
 
     format: str
     images: int
     objects: int
     files: list[Path]
     left_out: dict[str, int]
+    notes: list[str] = field(default_factory=list)
 
 
 def write(
@@ -47,7 +52,7 @@ def write(
         path: The file or the folder. YOLO also takes the path of its YAML.
         format: "coco", "yolo", "labelme" or "csv". By default the suffix decides: .json, .csv or .yaml.
         overwrite: Whether files that are there may be replaced. Those of the dataset itself never are.
-        splits: The name of each image's split, or None, for a dataset whose splits should stay apart.
+        splits: The name of each image's split, or None. By default a dataset that was read whole keeps its own.
 
     Returns:
         The numbers of images and objects, the files, and counts of what the format cannot hold.
@@ -60,7 +65,7 @@ def write(
         raise ValueError(f"Expected Annotations, got {type(annotations).__name__}. Use Annotations.from_objects.")
     if annotations.offsets[-1] and "labels" not in annotations.column_types and len(annotations.class_names) > 1:
         raise ValueError("The objects have no labels, and the dataset has several classes. Give them labels.")
-    splits = [None] * len(annotations) if splits is None else splits
+    splits = split_of_each(annotations) if splits is None else splits
     if len(splits) != len(annotations) or not all(name is None or _is_folder_name(name) for name in splits):
         raise ValueError(f'splits= needs a name such as "train", or None, for each of the {len(annotations)} images.')
     format = check(path, format=format, overwrite=True)
@@ -82,7 +87,7 @@ def write(
                 write_bytes(file, plan.files[file])
             advance()
     left_out = {reason: int(count) for reason, count in plan.left_out.items() if count}
-    return Written(format, len(annotations), int(annotations.offsets[-1]), files, left_out)
+    return Written(format, len(annotations), int(annotations.offsets[-1]), files, left_out, plan.notes)
 
 
 def check(path: PathLike, *, format: str | None = None, overwrite: bool = False) -> str:

@@ -14,7 +14,10 @@ from ._objects import boxes_of, is_poses, labels_of, one_ring, outlines_of
 from ._plan import Plan
 
 _UNSPLIT = "unsplit"  # the folder of images in no split, where others are in one
-_NO_VALIDATION = "# Ultralytics needs the key val. Point it to images that are not trained on.\n"
+# To name the training images as val, as many converters do, would have Ultralytics score a model on what it learnt.
+_NO_VALIDATION = (
+    "There is no validation split, which Ultralytics needs. `pix2seq-tok convert --hold-out 0.2` makes one."
+)
 
 
 def fill(plan: Plan) -> None:
@@ -107,15 +110,10 @@ _ROWS: dict[str, Any] = {"detect": _box_rows, "pose": _pose_rows, "obb": _orient
 
 def _settings(plan: Plan, images: list[Path], task: str) -> str:
     """Without `path`, Ultralytics looks beside the file, so the folder can be moved."""
-    folders = sorted({image.parent for image in images})
-    settings: dict[str, Any] = {"train": None, "val": None}
-    if any(plan.splits):
-        settings |= {folder.name: f"images/{folder.name}" for folder in folders}
-    else:
-        settings["train"] = "images"
-    lacks_validation = settings["train"] and not settings["val"]
+    settings: dict[str, Any] = _split_folders(images) if any(plan.splits) else {"train": "images"}
+    lacks_validation = "val" not in settings
     if lacks_validation:
-        settings["val"] = settings["train"]
+        plan.notes.append(_NO_VALIDATION)
     settings |= {"task": task, "names": dict(enumerate(plan.annotations.class_names))}
 
     skeleton = plan.annotations.skeleton
@@ -129,4 +127,13 @@ def _settings(plan: Plan, images: list[Path], task: str) -> str:
             settings["kpt_oks_sigmas"] = list(map(float, skeleton.sigmas))
         plan.left_out["limbs"] += len(skeleton.limbs) if skeleton.names != COCO_PERSON.names else 0
     text: str = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
-    return _NO_VALIDATION + text if lacks_validation else text
+    return f"# {_NO_VALIDATION}\n{text}" if lacks_validation else text
+
+
+def _split_folders(images: list[Path]) -> dict[str, str]:
+    """Ultralytics trains on the key train, so that is the only split that is not held out, whatever its name."""
+    folders = {name: f"images/{name}" for name in sorted({image.parent.name for image in images})}
+    learnt = [name for name in folders if name not in ("val", "test")]
+    if len(learnt) == 1:
+        return {"train": folders.pop(learnt[0]), **folders}
+    return folders

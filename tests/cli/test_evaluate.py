@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.cli.support import make_coco
 
@@ -85,3 +86,19 @@ def test_a_file_with_cvats_rotations_agrees_with_itself(run, task):
     }
     Path("cvat.json").write_text(json.dumps(document))
     assert json.loads(run("evaluate", "cvat.json", "cvat.json", "--task", task, "--json").out)["f1"] == 1
+
+
+def test_results_for_one_split_are_scored_against_that_split(run):
+    for name in "train", "val":
+        Path("set", name).mkdir(parents=True)
+        Image.new("RGB", (40, 20)).save(f"set/{name}/{name}_photo.png")
+        Path(f"set/{name}/{name}_photo.txt").write_text("0 0.25 0.5 0.5 1")
+    hit = {"image_id": "val_photo", "category_id": 0, "bbox": [0, 0, 20, 20], "score": 0.9}
+    done = run("evaluate", "set", save("val.json", [hit]), "--json")
+    assert json.loads(done.out)["recall50"] == 1 and "'val'" in done.err and "--split all" in done.err
+    assert json.loads(run("evaluate", "set", "val.json", "--split", "all", "--json").out)["recall50"] == 0.5
+    run("show", "set", "--predictions", "val.json", "--out", "drawn")
+    assert [path.name for path in Path("drawn").iterdir()] == ["001_val_photo.png"]
+
+    done = run("evaluate", "set", save("both.json", [hit, hit | {"image_id": "train_photo"}]), "--json")
+    assert json.loads(done.out)["per_class"]["0"]["objects"] == 2 and "train, val" in done.err

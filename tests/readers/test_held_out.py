@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from pix2seq_tok import Annotations, Objects, readers
+from pix2seq_tok import Annotations, Objects, readers, tiling
 
 from .support import labelme
 
@@ -99,3 +99,24 @@ def test_yolo_splits_without_class_names_have_the_same_classes(tmp_path):
             f"{label} .5 .5 .1 .1"
         )
     assert readers.read_splits(tmp_path).training.class_names == ["0", "1", "2"]
+
+
+def test_a_dataset_that_was_read_whole_gives_its_training_split_too(tmp_path):
+    whole = readers.read(labelled(tmp_path, "train/a", "train/b", "train/copy", "valid/c", "test/d"))
+    shutil.copy(tmp_path / "test/d.png", tmp_path / "train/copy.png")
+    for data in whole, whole.with_objects(whole):
+        found = readers.read_splits(data)
+        assert (stems(found.training), stems(found.validation)) == (["a", "b"], ["c"])
+        assert "test" in found.notes[0]
+    assert set(stems(readers.read_splits(tiling.crops(whole, tile=40)).validation)) == {"c"}
+
+
+def test_every_split_is_learnt_from_only_if_asked_for(tmp_path):
+    whole = readers.read(labelled(tmp_path, "train/a", "valid/c", "test/d"))
+    for found in (
+        readers.read_splits(tmp_path, split="all"),
+        readers.read_splits(whole, split="all"),
+        readers.read_splits(readers.read(tmp_path, split="all")),
+        readers.read_splits(whole[[0, 1, 2]]),
+    ):
+        assert (sorted(stems(found.training)), found.validation) == (["a", "c", "d"], None)

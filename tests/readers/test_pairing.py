@@ -157,7 +157,7 @@ def test_lists_of_classes_that_disagree(tmp_path):
 
 def test_the_files_that_were_read_are_known(tmp_path):
     files = {"x.data": "train=t.txt\nnames=x.names", "x.names": "a", "t.txt": "a.jpg", "a.txt": ROW}
-    assert {path.name for path in read(tmp_path, files | {"a.jpg": None})._sources} == files.keys()
+    assert {path.name for path in read(tmp_path, files | {"a.jpg": None}).source_files} == files.keys()
 
 
 def test_a_link_back_up_is_not_followed(tmp_path):

@@ -221,3 +221,11 @@ def test_a_broken_video_is_named_and_nothing_is_written(run):
     before = snapshot()
     assert "The video clip.mp4" in run("predict", "run", "clip.mp4", "--out", "a.json", "--draw", "d", fails=True).err
     assert snapshot() == before
+
+
+def test_labels_keep_the_splits_of_the_dataset_that_was_predicted():
+    for name in "set/train/a.png", "set/test/b.png":
+        photos(name)
+        label(name)
+    workflows.predict("run", "set", "labels", format="yolo")
+    assert [path.stem for path in readers.read("labels", split="train").image_paths] == ["a"]
