@@ -137,8 +137,8 @@ class RotatedBoxes(Geometry):
         turns = np.rint((angles[0] - best.values[0, 4]) / (np.pi / 2))  # spelt as the best piece is
         return np.asarray(_fitted(best.corners(), best.values[:, 4] + turns * np.pi / 2)[0])
 
-    def draw(self, pen: Pen, colcorners: Sequence[Colour]) -> None:
-        for corners, colour in zip(self.corners(), colcorners, strict=True):
+    def draw(self, pen: Pen, colours: Sequence[Colour]) -> None:
+        for corners, colour in zip(self.corners(), colours, strict=True):
             pen.line(corners, colour, closed=True)
 
     def tag_places(self, gap: float) -> Floats:
