@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .._base.extras import needs
-from ..tokenizer._tokenizer import Tokenizer
+from ..tokenizer import Tokenizer
 from ._sinusoids import sinusoids
 
 with needs("torch"):
@@ -60,10 +60,10 @@ def _standard_waves(bins: int, dim: int, wraps: bool) -> Tensor:
     if wraps:  # the last bin is a neighbour of the first, so an angle is a point on a circle, with an x and a y
         turns = 2 * math.pi * positions
         radius = 1 / (2 * math.pi)  # neighbours are then as far apart as on a line
-        halves = [sinusoids(radius * axis, bins, dim // 2 + 2) for axis in (turns.cos(), turns.sin())]
+        halves = [sinusoids(radius * axis, bins, dim // 2) for axis in (turns.cos(), turns.sin())]
         waves = torch.cat(halves, -1)
     else:
-        waves = sinusoids(positions, bins, dim + 1)
-    waves = waves[:, :dim]  # sinusoids come in pairs, and dim may be odd
+        waves = sinusoids(positions, bins, dim)
+    waves = torch.nn.functional.pad(waves, (0, dim - waves.shape[1]))  # sinusoids come in pairs, and dim may be odd
     waves = waves - waves.mean(0)
     return waves / waves.std()
