@@ -9,6 +9,7 @@ import numpy as np
 from .._base import ragged
 from .._base.checks import Bools, Floats, Ints
 from .._base.errors import naming
+from .._base.names import UNKNOWN, Names
 from ..columns import BUILT_IN, Annotations, Boxes, Geometry, Keypoints, Objects, object_areas
 from ..readers import run_length_masks
 from ._inputs import has_free_text, has_mask
@@ -73,6 +74,7 @@ class Scorer:
     def __init__(self, truth: Annotations, task: str, sigmas: Any = None) -> None:
         self.dataset = truth
         self.task = task
+        self._class_names = Names(() if has_free_text(truth) else truth.class_names)
         self.kind: type[Geometry] = truth.column_types.get(task) or BUILT_IN[task]  # type: ignore[assignment]
         # Masks cannot be drawn in normalized coordinates, so there polygons go by their shapes, as other geometry does.
         self.by_masks = task == "polygons" and bool((truth.sizes >= 1.5).all())
@@ -218,13 +220,18 @@ class Scorer:
         return overlaps._replace(true=regions[overlaps.true])
 
     def _same_text(self, index: int, predicted: Objects, overlaps: Overlaps) -> Bools:
-        """Where texts are all that tells true objects apart, a prediction must have the same text or none."""
+        """Where both have a text, such as a referring expression or a word that was read, it must be the same."""
         truth = self.images[index]
         same = np.ones(len(overlaps.true), bool)
-        if has_free_text(self.dataset):
+        if truth.texts is not None and predicted.texts is not None:
             own = overlaps.true < len(truth)
-            same[own] = same_class(truth, predicted.replace(labels=None), overlaps.only(own))
+            same[own] = same_class(self._by_text(truth), self._by_text(predicted), overlaps.only(own))
         return same
+
+    def _by_text(self, objects: Objects) -> Objects:
+        """Without labels, and without the texts that only name a class, since the labels are compared apart."""
+        texts = [text if self._class_names.index(text) == UNKNOWN else "" for text in objects.texts or ()]
+        return objects.replace(labels=None, texts=texts)
 
 
 def as_polygons(objects: Objects) -> Objects:

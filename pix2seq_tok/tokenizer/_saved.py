@@ -120,7 +120,7 @@ def _field(written: dict[str, Any], location: str) -> Field:
 
 
 def _require_keys(whole: Any, written: Any, location: str) -> None:
-    """A default in location of a lost key, such as a box's order, would silently give other tokens."""
+    """A default in place of a lost key, such as a box's order, would silently give other tokens."""
     if isinstance(whole, dict):
         for key, value in whole.items():
             if key not in written:

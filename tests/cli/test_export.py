@@ -8,7 +8,7 @@ import tokenizers
 from PIL import Image, ImageOps
 
 import pix2seq_tok as p2s
-from pix2seq_tok import formats, readers
+from pix2seq_tok import formats, metrics, readers
 from tests.cli.support import lines, make_coco, pets, save
 
 OWL = '[{"bbox_2d": [600, 610, 720, 740], "label": "owl"}]'
@@ -226,6 +226,27 @@ def test_objects_go_by_their_texts_and_come_back_with_their_classes(export):
     assert formats.read_answers("answers.jsonl", "molmo", readers.read(data))[0].labels.tolist() == [1]
 
 
+def test_an_expression_is_found_only_at_its_own_object(export, run):
+    data = referring()
+
+    def dog_ap(answered):
+        save("answers.jsonl", answered)
+        run("decode", "answers.jsonl", "--format", "qwen3-vl", "--dataset", data, "--out", "results.json")
+        direct = run("evaluate", data, "answers.jsonl", "--format", "qwen3-vl", "--json").out
+        assert json.loads(run("evaluate", data, "results.json", "--json").out) == json.loads(direct)
+        return json.loads(direct)["per_class"]["dog"]["ap50"]
+
+    [line, _], _ = export("--no-texts", data=data)
+    assert dog_ap([line]) == 1  # a class's name claims no text
+    [_, puppy, dog], _ = export("--classes=each", "--absent=0", data=data)
+    assert dog_ap([puppy, dog]) == 1
+    assert dog_ap([puppy | {"answer": dog["suffix"]}, dog | {"answer": puppy["suffix"]}]) == 0
+    for other_words in ("a pup", "dog"):
+        right = puppy | {"answer": puppy["suffix"].replace("its puppy", other_words)}
+        wrong = puppy | {"answer": dog["suffix"].replace("the left dog", other_words)}
+        assert (dog_ap([right, dog | {"answer": dog["suffix"]}]), dog_ap([wrong])) == (1, 0)
+
+
 def test_a_few_texts_do_not_make_the_prompts_give_the_classes_away(export):
     data = make_coco("a.json", {"a.png": [("dog", 0, 0, 9, 9, {"text": "Rex"}), *[("owl", 0, 0, 9, 9)] * 2]})
     [line], _ = export(data=data)
@@ -240,6 +261,8 @@ def test_misread_text_is_still_an_object_of_the_only_class():
     save("answers.jsonl", [line | {"answer": line["suffix"].replace("Total", "Tota1")}])
     [found] = formats.read_answers("answers.jsonl", "florence2-ocr", readers.read(data))
     assert (found.texts, found.labels.tolist()) == (["Tota1"], [0])
+    assert metrics.evaluate(readers.read(data), [found]).as_dict()["ap50"] == 0
+    assert metrics.evaluate(readers.read(data), [found.replace(texts=None)]).as_dict()["ap50"] == 1
 
 
 def test_each_image_can_have_its_own_prompt(export):

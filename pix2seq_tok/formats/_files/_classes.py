@@ -29,18 +29,18 @@ class Classifier:
 
     def classified(self, objects: Objects, image: LineImage) -> Objects:
         """The objects of a known class. One without a name is what its prompt asked for, if that was one thing."""
+        class_of_text = self._classes_of_texts(image)
         keys: list[int] | list[str]
         if objects.labels is not None:
             keys = objects.labels.tolist()
+        elif image.class_name in class_of_text:  # an answer may put the text that was asked for in other words
+            keys = [image.class_name] * len(objects)
+            objects = objects.replace(texts=keys)
         else:
             keys = [text or image.class_name or "" for text in objects.texts or [""] * len(objects)]
             if image.class_name is not None:
                 objects = objects.replace(texts=keys)
-        class_of_text = self._classes_of_texts(image)
         labels = [self._index_of(class_of_text.get(key, key)) for key in keys]
-        if image.class_name in class_of_text:  # an answer may put the text that was asked for in other words
-            asked = self._index_of(class_of_text[image.class_name])
-            labels = [asked if label < 0 else label for label in labels]
         for key, label in zip(keys, labels, strict=True):
             if label < 0:
                 self._count_unknown(key)
