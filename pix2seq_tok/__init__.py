@@ -5,19 +5,13 @@ from typing import Any
 
 from . import _old_names, columns, compat, metrics, presets
 from ._base.errors import DecodeError, Problem
-from .columns._annotations import Annotations
-from .columns._objects import Objects
+from .columns import Annotations, Objects
 from .fields import Box, Field, Keypoints, Label, Marker, Point, Polygon, Polyline, RotatedBox, Text
 from .generation import LogitsProcessor, decode_scored, generate
-from .grammar import Slot
-from .grammar._quantizer import Quantizer, dequantize, quantize
-from .grammar._vocab import Vocab
-from .metrics._round_trip import round_trip
-from .tokenizer._encoded import Encoded
-from .tokenizer._sharing import share_vocabulary
-from .tokenizer._tokenizer import Tokenizer
-from .training._noise import Noise
-from .training._targets import training_batch
+from .grammar import Quantizer, Slot, Vocab, dequantize, quantize
+from .metrics import round_trip
+from .tokenizer import Encoded, Tokenizer, share_vocabulary
+from .training import Noise, training_batch
 
 __all__ = [
     "Annotations",

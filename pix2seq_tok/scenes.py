@@ -80,7 +80,14 @@ def generate(
 ) -> Annotations:
     """Square scenes of one to four objects, each with a box, a polygon and a label. Figures have seven joints.
 
-    The result is what `readers.read` returns for a dataset, with the pixels from `.image(i)`.
+    Args:
+        count: The number of images.
+        size: Their side in pixels.
+        seed: Fixes the objects and the colours.
+        kind: Whether the objects are shapes, stick figures or both.
+
+    Returns:
+        A dataset like one that `readers.read` returns, with the pixels from `.image(i)`.
 
     >>> generate(3, size=64).image(0).shape
     (64, 64, 3)

@@ -1,16 +1,15 @@
 """Which geometry of a dataset is worked on. This is the only place that picks one or derives one from another."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from ._base import ragged
 from ._base.checks import Bools, Ints
 from .columns import BUILT_IN, OUTLINE, Annotations, Batch, Boxes, Geometry, Objects, Points
-from .fields import Box, Field, Label
+from .fields import Box, Field, Label, fields_for
 from .tokenizer import Tokenizer
 
 __all__ = ["Task"]
@@ -176,7 +175,7 @@ class Task:
         Raises:
             ValueError: If the program has defined no such class, or several.
         """
-        classes = _field_classes(self.name)
+        classes = fields_for(self.name)
         if not classes:
             raise ValueError(
                 f"There is no field for {self.name}. Import the module that defines a Field with "
@@ -285,7 +284,7 @@ class _Survey:
     def default(self, allowed: list[str] | None, prefer: str | None) -> str:
         def stands_for_object(name: str) -> bool:
             """A further column of hands or heads is only a part of its object."""
-            return bool(_field_classes(name)) or (allowed is not None and self.kinds[name].detail >= OUTLINE)
+            return bool(fields_for(name)) or (allowed is not None and self.kinds[name].detail >= OUTLINE)
 
         names = [name for name in self.available() if allowed is None or name in allowed]
         if not names:
@@ -339,21 +338,3 @@ def _present(objects: Objects | Batch, name: str) -> Bools | None:
     if not sources:
         return None
     return np.asarray(np.any([objects.column(source).present() for source in sources], axis=0))
-
-
-def _field_classes(column: str) -> list[type[Field]]:
-    """The classes that write this column by default. The built-in one comes before a user's subclasses of it."""
-    found: dict[str, type[Field]] = {}
-    for kind in _subclasses(Field):
-        defaults = {parameter.name: parameter.default for parameter in msgspec.structs.fields(kind)}
-        if defaults.get("column", getattr(kind, "column", None)) == column:
-            if kind.__module__.startswith(f"{__package__}."):
-                return [kind]
-            found[f"{kind.__module__}.{kind.__qualname__}"] = kind  # of one that a notebook defined again, the last
-    return list(found.values())
-
-
-def _subclasses(kind: type[Field]) -> Iterator[type[Field]]:
-    for subclass in kind.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)

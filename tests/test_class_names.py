@@ -70,7 +70,7 @@ def test_between_two_classes_only_the_exact_spelling_decides(run, way, names):
 
 def test_results_do_not_guess_between_classes(run):
     for names, name in (["Bus", "BUS"], "bus"), (["bus", "bus"], "bus"):
-        with pytest.raises(ValueError, match="several"):
+        with pytest.raises(ValueError, match="Several"):
             coco.results([named(name)], readers.read(dataset(names)))
 
 

@@ -24,21 +24,26 @@ def test_a_true_permutation_under_shuffling_cropping_and_the_limit(size, seed):
     assert sum(len(ring) for ring in edges(permutation.to_polygons(vertices, matrix))) == len(vertices)
 
 
+def snapped(polygons, side):
+    return [[np.rint(ring / side * 900) / 900 * side for ring in rings] for rings in polygons]
+
+
 def test_every_building_survives(shared):
-    tok, rng, count = Tokenizer([Point("yx")], bins=901), np.random.default_rng(0), 0
+    tok, rng = Tokenizer([Point("yx")], bins=901), np.random.default_rng(0)
+    count = courtyards = 0
     for seed, tile in enumerate(readers.read(shared / "data/buildings_spacenet/footprints_coco.json")):
         vertices, matrix = permutation.from_polygons(
-            tile, size=len(tile.column("polygons").values.vertices) + 3, seed=seed
+            tile, size=len(tile.column("polygons").all_rings().vertices) + 3, seed=seed
         )
         decoded = tok.decode(tok.encode(vertices).ids, width=tile.width, height=tile.height)
         found = permutation.to_polygons(decoded, matrix + rng.uniform(0, 0.4, matrix.shape))
-        snapped = [[np.rint(ring / tile.width * 900) / 900 * tile.width for ring in rings] for rings in tile.polygons]
-        flat = tile.column("polygons").values._replace(
-            vertices=np.concatenate([np.zeros((0, 2)), *(rings[0] for rings in snapped)])
-        )
-        assert edges(found) == edges(tile.replace(polygons=flat))
+        expected = tile.replace(polygons=snapped(tile.polygons, tile.width), holes=snapped(tile.holes, tile.width))
+        assert edges(found.replace(holes=None)) == edges(expected.replace(holes=None))
+        areas = [sorted(side.column("polygons").areas()) for side in (found, expected)]  # a hole may be rewound
+        assert areas[0] == pytest.approx(areas[1])
         count += len(found)
-    assert count == 2641
+        courtyards += sum(map(bool, found.holes or ()))
+    assert (count, courtyards) == (2641, 4)
 
 
 @pytest.mark.parametrize("direction", [1, -1])

@@ -41,7 +41,6 @@ from ._skeleton import COCO_PERSON as COCO_PERSON
 from ._skeleton import Skeleton
 from ._skeleton import pairs_by_name as pairs_by_name
 from ._store import BUILT_IN as BUILT_IN
-from ._store import SECONDS as SECONDS
 from ._store import joined as joined
 from ._store import second_name as second_name
 from ._store import stored as stored

@@ -137,7 +137,16 @@ class Objects(Store):
     def batch(*, width: Any, height: Any, **columns: Any) -> "Batch":
         """The objects of many images at once, stored flat: the quickest way from arrays to `encode_batch`.
 
-        Each column has one entry an image, and so may `width` and `height`. The result is a sequence of `Objects`.
+        Args:
+            width: The images' width, as one number or one an image.
+            height: The images' height, likewise.
+            **columns: As for `Objects`, but each with one entry an image.
+
+        Returns:
+            A sequence of `Objects`.
+
+        Raises:
+            ValueError: If the columns differ in length, or a value is wrong. The message names the image.
 
         >>> Objects.batch(points=[np.ones((2, 2)), np.ones((3, 2))], width=[9, 7], height=9)
         Batch(2 images, 5 objects with points)
@@ -183,6 +192,11 @@ class Objects(Store):
         """The objects after a 3x3 map of (x, y, 1), in an image of this size. None is cut or dropped: see `clipped`.
 
         Vertices and joints keep their numbers. `Augment` also swaps left and right in a mirror.
+
+        Args:
+            matrix: (3, 3), from the old pixels to the new.
+            width: The new image's.
+            height: The new image's.
 
         Raises:
             ValueError: If the matrix is not invertible, or a perspective's horizon runs through the objects.

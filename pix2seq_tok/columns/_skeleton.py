@@ -19,9 +19,13 @@ _PAIRED_PART = re.compile(
 
 @dataclass(frozen=True)
 class Skeleton:
-    """Joints are numbered from 0. `flip_pairs` are (left, right), and None where the dataset does not tell.
+    """What a dataset says about its joints, which are numbered from 0.
 
-    `sigmas` are the joints' tolerances in keypoint AP, where the dataset states them.
+    Attributes:
+        names: Each joint's name.
+        limbs: The pairs of joints that are drawn joined.
+        flip_pairs: The (left, right) joints, or None where the dataset does not tell.
+        sigmas: The joints' tolerances in OKS, where the dataset states them.
     """
 
     names: tuple[str, ...]

@@ -32,10 +32,13 @@ BUILT_IN: Schema = {
     "mask_codes": MaskCodes,
     "spans": Spans,
 }
+# A type may keep a second array. These are the built-in ones, with their columns: visibility and holes.
 SECONDS = {kind.second_name: name for name, kind in BUILT_IN.items() if kind.second_name}
 
 
 class Store:
+    """Keeps a column as its bare values, such as an array, and its type. `column` gives the two as one typed column."""
+
     _schema: Schema  # shared by rows, and never changed
     _columns: dict[str, Any]  # the bare values, with each second array under its own name
 

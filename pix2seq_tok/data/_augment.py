@@ -52,6 +52,11 @@ class Augment:
     def __call__(self, image: Any, objects: Objects, *, seed: int) -> tuple[Any, Objects]:
         """The augmented image and objects, as a function of the arguments alone, which stay unchanged.
 
+        Args:
+            image: An (H, W, C) array, a tensor or a PIL image.
+            objects: Its objects, in its pixels.
+            seed: Fixes every random choice.
+
         Raises:
             ValueError: If the objects are for another size, or joints are mirrored whose `flip_pairs` are unknown.
         """

@@ -92,7 +92,13 @@ class Config:
             return Tokenizer(**arguments)
 
     def dataset(self, annotations: Annotations, *, training: bool = True, seed: int = 0) -> TokenDataset:
-        """The samples of a dataset. With `training=False`, images are only resized, and every pass is the same."""
+        """The samples of a dataset.
+
+        Args:
+            annotations: The dataset. It also gives the counts that the tokenizer leaves out.
+            training: With False, images are only resized, and every pass is the same.
+            seed: Fixes every sample.
+        """
         dataset = TokenDataset(
             annotations,
             self.tokenizer(annotations),

@@ -4,6 +4,7 @@ from ._box import Box
 from ._field import Field, Run
 from ._field import field_from as field_from
 from ._field import field_type as field_type
+from ._field import fields_for as fields_for
 from ._field import is_built_in as is_built_in
 from ._frames import Frames
 from ._frames import Source as Source

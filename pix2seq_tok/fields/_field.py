@@ -90,6 +90,18 @@ def field_type(tag: Any) -> type[Field]:
     return known[tag].popitem()[1]
 
 
+def fields_for(column: str) -> list[type[Field]]:
+    """The classes that write this column by default. A built-in one stands alone, whatever subclasses it has."""
+    found: dict[str, type[Field]] = {}
+    for kind in _subclasses(Field):
+        defaults = {parameter.name: parameter.default for parameter in msgspec.structs.fields(kind)}
+        if defaults.get("column", getattr(kind, "column", None)) == column:
+            if kind.__module__.startswith(f"{__package__}."):
+                return [kind]
+            found[f"{kind.__module__}.{kind.__qualname__}"] = kind  # of one that a notebook defined again, the last
+    return list(found.values())
+
+
 def field_from(written: Mapping[str, Any], *, strict: bool = True) -> Field:
     """From its tag, under the key "field", and its parameters."""
     return msgspec.convert(written, field_type(written.get("field")), strict=strict, dec_hook=_text_codec)

@@ -14,10 +14,14 @@ _ARITHMETIC = ("divide", "reciprocal", "bin-width", "ratio")
 class Quantizer(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A rule from pixels to bins and back. The default is `rint(v / size * (bins - 1))` in float64.
 
-    With `steps` for the `scale`, bin k decodes to `(k + offset) / steps * size`. `arithmetic` is the
-    order of operations, which decides the bin of a value on a boundary: `v / size * steps` ("divide"),
-    `v * (1 / size) * steps` ("reciprocal"), `v / (size / steps)` ("bin-width") or `v * (steps / size)`
-    ("ratio").
+    Args:
+        scale: The number of `steps` into which a side is divided.
+        rounding: How a scaled value becomes a bin.
+        offset: Bin k decodes to `(k + offset) / steps * size`.
+        dtype: The float type of the arithmetic.
+        arithmetic: The order of operations, which decides the bin of a value on a boundary: `v / size * steps`
+            ("divide"), `v * (1 / size) * steps` ("reciprocal"), `v / (size / steps)` ("bin-width") or
+            `v * (steps / size)` ("ratio").
 
     >>> Quantizer.named("centered").quantize([0, 330, 640], 32, size=640).tolist()
     [0, 16, 31]

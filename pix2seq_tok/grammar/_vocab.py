@@ -10,9 +10,23 @@ from .._base.checks import MAX_VOCAB, check_int
 class Vocab(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, repr_omit_defaults=True):
     """Explicit ids, to match a checkpoint or to sit inside a language model's vocabulary.
 
-    Each `*_start` is the first id of a range whose length the tokenizer knows. `ranges` has those of
-    angles and further categories, by the name of their slot. `size` defaults to the last id plus one. PAD and
-    EOS may be one id; nothing else may overlap.
+    A range is given by its first id, since the tokenizer knows its length. PAD and EOS may be one id, and nothing
+    else may overlap. Give only the ids that the layout needs.
+
+    Args:
+        bos: Begins a sequence.
+        eos: Ends it.
+        pad: Fills the shorter rows of a batch.
+        coord_start: The range of bins.
+        class_start: The range of classes.
+        noise: The class of a noise object.
+        missing: Stands for a coordinate of a missing joint.
+        sep: Stands between two rings.
+        end: Ends a polygon, a line or a text.
+        markers: Each marker's id, by its name.
+        text_start: The range of the text tokenizer's ids.
+        size: The number of ids. By default it is the last id plus one.
+        ranges: The ranges of angles and further categories, by the name of their slot.
 
     >>> Vocab(coord_start=1000, class_start=100, bos=10, eos=0, pad=0).eos
     0

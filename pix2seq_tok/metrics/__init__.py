@@ -7,8 +7,19 @@ from ._match import Match, match
 from ._polygons import Variant as Variant
 from ._polygons import polygons
 from ._reward import Reward
-from ._round_trip import RoundTrip as RoundTrip
+from ._round_trip import RoundTrip
 from ._round_trip import round_trip as round_trip
 from ._survey import RoundTrips, round_trips
 
-__all__ = ["Evaluation", "Match", "Reward", "RoundTrips", "evaluate", "keypoints", "match", "polygons", "round_trips"]
+__all__ = [
+    "Evaluation",
+    "Match",
+    "Reward",
+    "RoundTrip",
+    "RoundTrips",
+    "evaluate",
+    "keypoints",
+    "match",
+    "polygons",
+    "round_trips",
+]

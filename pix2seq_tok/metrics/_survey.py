@@ -100,9 +100,11 @@ class RoundTrips:
         write_round_trips(path, self, title, overwrite)
 
     def headline(self) -> str:
+        """One sentence on what was measured."""
         return f"Round trip of {self.finest.objects} objects ({self.finest.task}) in {self.finest.images} images"
 
     def title(self, report: RoundTrip) -> str:
+        """The heading of a report's column."""
         return self.format_name or f"{report.bins} bins"
 
     def table(self) -> tuple[list[str], Rows]:
@@ -121,6 +123,7 @@ class RoundTrips:
         return ["image id", "object", self.finest._measure, "error px"], rows
 
     def remarks(self) -> list[str]:
+        """Sentences on the target AP, and on what was left out."""
         remarks = []
         if self.fewest_bins:
             remarks.append(f"The fewest bins for an AP of {self.target_ap:g}: {self.fewest_bins}.")

@@ -3,9 +3,8 @@
 from typing import Any
 
 from ..formats import token_names
-from ..grammar._codebook import vocab_of
-from ..grammar._table import TEXT
-from ..tokenizer._tokenizer import Tokenizer
+from ..grammar import TEXT, vocab_of
+from ..tokenizer import Tokenizer
 
 
 def add_tokens(hf_tokenizer: Any, tok: Tokenizer) -> Tokenizer:
