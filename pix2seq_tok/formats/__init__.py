@@ -4,6 +4,7 @@ from ._answer import answer_of as answer_of
 from ._answer import message_text as message_text
 from ._answer import without_control as without_control
 from ._attributes import Attributes
+from ._built_in import FORMATS as _FORMATS
 from ._constraint import constraint
 from ._convert import from_text, to_text
 from ._convert import needs_size as needs_size
@@ -24,7 +25,6 @@ from ._numbers import Numbers
 from ._phrases import Phrases
 from ._registry import AnyFormat as AnyFormat
 from ._registry import get, load, register
-from ._table import FORMATS as _FORMATS
 from ._token_text import token_names as token_names
 from ._tokens import Tokens
 

@@ -10,9 +10,9 @@ from .._base.checks import one_of
 from .._base.files import PathLike
 from .._base.yaml_files import load_yaml
 from ..tokenizer import Tokenizer
+from ._built_in import FORMATS
 from ._format import Format
 from ._numbers import RESIZING, quantizer_of
-from ._table import FORMATS
 from ._trial import check_declaration
 
 AnyFormat = str | Format | Tokenizer

@@ -13,12 +13,12 @@ from ._image_splits import predicted_split as predicted_split
 from ._image_splits import split_of_each as split_of_each
 from ._masks import with_traced_masks as with_traced_masks
 from ._predictions import read_predictions
+from ._registry import read, register, splits
 from ._rle import rle_of_shape as rle_of_shape
 from ._rle import run_length_masks as run_length_masks
 from ._shapes import stand_in_outlines as stand_in_outlines
 from ._source import Source
 from ._spreadsheets import escaped as escaped
-from ._table import read, register, splits
 
 __all__ = [
     "Annotations",

@@ -12,8 +12,8 @@ from .._base.checks import Bools
 from .._base.files import PathLike
 from ..columns import Annotations
 from ._image_splits import read_quietly, split_of_each
+from ._registry import read, splits
 from ._splits import ALL, split_named, split_path
-from ._table import read, splits
 
 _BLOCK_BYTES = 2**20
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from .._base.files import PathLike
 from ..columns import Annotations, Objects
+from ._registry import read, splits
 from ._splits import ALL, split_named
-from ._table import read, splits
 
 
 def read_quietly(dataset: PathLike, split: str, images: PathLike | None) -> Annotations:

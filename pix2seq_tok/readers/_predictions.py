@@ -18,9 +18,9 @@ from ..columns import BUILT_IN, Annotations, Batch, FileAreas, Geometry, Objects
 from . import _rle
 from ._coco_columns import Columns, Parsed, joint_values
 from ._coco_file import NULL, Category, Image
+from ._registry import read
 from ._result_ids import Result, image_rows, labels_by_id, unique, without_unlabelled_images
 from ._shapes import without_stand_ins
-from ._table import read
 
 _DATASET_SUFFIXES = (".csv", ".geojson", ".xml", ".yaml", ".yml")
 

@@ -7,7 +7,7 @@ import pytest
 
 from pix2seq_tok import Objects, Quantizer, formats
 from pix2seq_tok.formats import Attributes, Format, Json, Numbers, Phrases, Tokens
-from pix2seq_tok.formats._table import FORMATS
+from pix2seq_tok.formats._built_in import FORMATS
 from tests.formats.samples import ALL, FERRET, SHIKRA, labels, places, read, sample, write
 
 # With how far each may move a coordinate of a 640 x 480 image.

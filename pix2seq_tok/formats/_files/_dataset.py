@@ -15,9 +15,9 @@ from ..._base.seeds import as_seeds, derive
 from ...columns import Annotations, Objects
 from ...task import Task
 from ...tokenizer import Tokenizer
+from .._built_in import FORMATS
 from .._format import Format
 from .._registry import AnyFormat, get, load
-from .._table import FORMATS
 
 _QUAD_VERTICES = 4
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from pix2seq_tok import Objects, readers
-from pix2seq_tok.readers import _table
+from pix2seq_tok.readers import _registry
 from tests.readers.support import VOC, coco, read
 
 
@@ -13,7 +13,7 @@ def read_dots(source):
 
 @pytest.fixture
 def dots(monkeypatch):
-    monkeypatch.setattr(_table, "_READERS", dict(_table._READERS))
+    monkeypatch.setattr(_registry, "_READERS", dict(_registry._READERS))
     readers.register("dots", recognises=lambda file: file.suffix == ".dots", read=read_dots)
 
 

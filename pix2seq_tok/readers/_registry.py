@@ -1,4 +1,4 @@
-"""The table of readers, and telling which of them a file or folder is for."""
+"""The registered readers, and telling which of them a file or folder is for."""
 
 import os
 import warnings
