@@ -96,3 +96,9 @@ def test_in_a_crowd_tags_hide_no_object_and_boxes_no_outline():
     changed = (tagged != bare).any(axis=2)
     assert changed.sum() > 500
     assert changed[(bare != ground).any(axis=2)].mean() < 0.02
+
+
+def test_an_object_that_reaches_outside_keeps_its_sign():
+    false_alarm = Objects(boxes=[[140, 20, 400, 80]], **SIZE)
+    picture = draw.objects(GREY, false_alarm, truth=Objects(boxes=[], **SIZE), labels=False)
+    assert picture[50, 170, 0] > 200

@@ -259,3 +259,10 @@ def test_yolo_never_validates_on_its_training_images(tmp_path):
     assert counts == {"train": 3, "val": 2, "test": 1}
     with pytest.raises(ValueError, match="already"):
         writers.convert(tmp_path / "out", tmp_path / "again", format="yolo", hold_out=0.4)
+
+
+def test_poses_get_a_table_for_each_split_in_a_folder(tmp_path):
+    data = random_dataset("keypoints")
+    writers.write(data, tmp_path, format="csv", splits=["train", "train", "test"])
+    assert [len(readers.read(tmp_path, split=name)) for name in ("train", "test")] == [2, 1]
+    assert len(readers.read_splits(tmp_path).training) == 2

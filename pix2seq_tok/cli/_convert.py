@@ -7,7 +7,7 @@ from typer import Option
 
 from .. import writers
 from . import _options as options
-from ._terminal import counted, note, wrote
+from ._terminal import amount, counted, note, wrote
 
 
 def convert(
@@ -37,7 +37,7 @@ def convert(
         hold_out=hold_out,
         overwrite=overwrite,
     )
-    wrote(f"{written.objects} objects in {written.images} images", out)
+    wrote(f"{amount(written.objects, 'object')} in {amount(written.images, 'image')}", out)
     if written.left_out:
         note(f"Left out: {counted(written.left_out)}.")
     for sentence in written.notes:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from .. import formats
 from .._base.errors import Errors
 from . import _options as options
-from ._terminal import note, wrote
+from ._terminal import amount, note, wrote
 
 
 def decode(
@@ -49,6 +49,6 @@ def decode(
         max_pixels=max_pixels,
     )
     decoded.to_coco(out, results=results or bool(format_name), overwrite=overwrite)
-    wrote(f"{sum(map(len, decoded.objects))} objects of {len(decoded.objects)} images", out)
+    wrote(f"{amount(sum(map(len, decoded.objects)), 'object')} of {amount(len(decoded.objects), 'image')}", out)
     for sentence in decoded.notes:
         note(sentence)

@@ -50,7 +50,7 @@ def evaluate(
     max_pixels: options.MaxPixels = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Print the AP and F1 of predictions, for all classes and for each, with errors of joints and outlines."""
+    """Print the AP and F1 of predictions, each class's figures, the confusion matrix and the worst images."""
     tolerances = parse_sigmas(sigmas)
     dataset = options.load_dataset(truth, split, images)
     if html:
@@ -84,7 +84,7 @@ def evaluate(
         print_json(figures)
     else:
         say(evaluation.headline())
-        for table in [*evaluation.figure_tables(), evaluation.class_table()]:
+        for table in [*evaluation.figure_tables(), evaluation.class_table(), *evaluation.error_tables()]:
             print_table(*table)
     for remark in evaluation.remarks():
         (note if as_json else say)(remark)

@@ -7,9 +7,9 @@ from typer import Option
 
 from .. import formats
 from . import _options as options
-from ._terminal import note, wrote
+from ._terminal import amount, note, wrote
 
-TrainingSplit = Annotated[str | None, Option(help="The split to write, such as val. Default: the training split.")]
+TrainingSplit = Annotated[str | None, Option(help="The split to write, or all. Default: the training split.")]
 
 
 def export(
@@ -81,6 +81,6 @@ def export(
 
 
 def print_written(written: formats.Written, out: Path) -> None:
-    wrote(f"{written.objects} objects in {written.lines} lines", out)
+    wrote(f"{amount(written.objects, 'object')} in {amount(written.lines, 'line')}", out)
     for sentence in written.notes:
         note(sentence)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from . import _options as options
-from ._terminal import note, wrote
+from ._terminal import amount, note, wrote
 
 
 def predict(
@@ -52,7 +52,8 @@ def predict(
     )
     for reason in report.unread.values():
         note(f"warning: {reason}")
-    wrote(f"{report.objects} objects in {report.images} images, with scores from {report.min_score:.2f} up,", out)
+    counts = f"{amount(report.objects, 'object')} in {amount(report.images, 'image')}"
+    wrote(f"{counts}, with scores from {report.min_score:.2f} up,", out)
     for sentence in report.notes:
         note(sentence)
     if report.unread:

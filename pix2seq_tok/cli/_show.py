@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from . import _options as options
-from ._terminal import note, wrote
+from ._terminal import amount, note, wrote
 
 
 def show(
@@ -50,6 +50,6 @@ def show(
         images=images,
         overwrite=overwrite,
     )
-    wrote(f"{len(report.pictures)} pictures", out)
+    wrote(f"{amount(len(report.pictures), 'picture')}", out)
     for sentence in report.notes:
         note(sentence)

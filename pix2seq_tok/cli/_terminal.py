@@ -71,6 +71,10 @@ def note(message: str) -> None:
     print(plain(" ".join(message.split())), file=sys.stderr)
 
 
+def amount(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 

@@ -217,7 +217,7 @@ def _draw_group(canvas: Canvas, group: _Group, crowded: bool) -> None:
     canvas.dash = 0
     boxes = group.objects.extents()
     if group.outcome and boxes is not None:
-        for box in boxes[drawn]:
+        for box in boxes[drawn].clip(0, [canvas.width, canvas.height] * 2):  # the sign goes on the part that is seen
             small = 0 < min(box[2:] - box[:2]) < _SMALL_SIDE * canvas.pen  # a point has its sign round it
             canvas.symbol(group.outcome.sign, (box[:2] + box[2:]) / 2, group.outcome.colour, small=small)
 

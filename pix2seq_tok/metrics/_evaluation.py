@@ -29,6 +29,9 @@ _COCO_LIMIT = 100
 _COCO_POSE_LIMIT = 20
 _AP_FIGURES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
 _AT_50, _AT_75 = 0, 5  # indices among the overlap thresholds
+_MAX_MATRIX_CLASSES = 10  # a larger confusion matrix does not fit a terminal
+_LISTED_CONFUSIONS = 10
+_LISTED_IMAGES = 5
 _TITLES = {"boxes": "Box AP", "keypoints": "Keypoint AP", "polygons": "Mask AP"}
 
 
@@ -183,6 +186,21 @@ class Evaluation:
         """`class_table` as aligned lines, and a last one that gives the score threshold."""
         return [*aligned(*self.class_table()), self._threshold_sentence()]
 
+    def commonest_confusions(self) -> tuple[list[str], Rows]:
+        """The header and the rows, as text, for the pairs of classes that are most often confused."""
+        between_classes = self.confusion[:-1, :-1].copy()
+        np.fill_diagonal(between_classes, 0)
+        cells = np.argwhere(between_classes)
+        commonest = np.argsort(-between_classes[tuple(cells.T)], kind="stable")[:_LISTED_CONFUSIONS]
+        names = self.class_names
+        rows = [[names[true], names[taken], str(between_classes[true, taken])] for true, taken in cells[commonest]]
+        return ["true class", "taken for", "objects"], rows
+
+    def error_tables(self) -> list[tuple[list[str], Rows]]:
+        """The confusion matrix, or of many classes its largest errors, and the worst images. Each has rows."""
+        tables = [self._confusion_table(), self._worst_table()]
+        return [(header, rows) for header, rows in tables if rows]
+
     def to_html(self, path: PathLike, *, title: str | None = None, overwrite: bool = False) -> None:
         """Write one page that stands alone, with the tables, the curves and the worst images.
 
@@ -211,8 +229,11 @@ class Evaluation:
         return [figure_table(figures) for figures in groups if any(value is not None for value in figures.values())]
 
     def remarks(self) -> list[str]:
-        """Sentences on the score threshold, and on AP's limit where it is not COCO's or leaves true objects out."""
+        """Sentences on the score threshold, on true objects that are not counted, and on an unusual limit of AP."""
         remarks = [self._threshold_sentence()]
+        uncounted = np.count_nonzero(self._table.truth.is_region) - self.truth.crowds.offsets[-1]
+        if uncounted:
+            remarks.append(f'Not counted: {uncounted} true objects without {self.task}. For all, pass task="boxes".')
         most = self._most_true_objects()
         if self._has_ap and self.max_objects is None:
             remarks.append(
@@ -224,7 +245,7 @@ class Evaluation:
         return remarks
 
     def __repr__(self) -> str:
-        tables = [*self.figure_tables(), self.class_table()]
+        tables = [*self.figure_tables(), self.class_table(), *self.error_tables()]
         lines = [line for table in tables for line in ["", *aligned(*table)]]
         return "\n".join([self.headline(), *lines, "", *self.remarks()])
 
@@ -232,6 +253,25 @@ class Evaluation:
         reason = ", the threshold with the best F1" if self._min_score is None else ""
         threshold = shown_threshold(self.score_threshold)
         return f"Precision, recall and F1 count the predictions that score {threshold} or more{reason}."
+
+    def _confusion_table(self) -> tuple[list[str], Rows]:
+        labels = np.flatnonzero((self.confusion.sum(axis=0) + self.confusion.sum(axis=1))[:-1]).tolist()
+        if not 0 < len(labels) <= _MAX_MATRIX_CLASSES:
+            return self.commonest_confusions()
+        names = [self.class_names[label] for label in labels]
+        counts = self.confusion[np.ix_([*labels, -1], [*labels, -1])]
+        rows = [[name, *map(str, row)] for name, row in zip([*names, "false alarm"], counts, strict=True)]
+        rows[-1][-1] = "-"
+        return ["true \\ predicted", *names, "missed"], rows
+
+    def _worst_table(self) -> tuple[list[str], Rows]:
+        rows = []
+        for index in self.worst(_LISTED_IMAGES):
+            match = self.match(index)
+            errors = [len(match.missed), len(match.false_alarms), len(match.wrong_class)]
+            if any(errors):
+                rows.append([self.truth.image_path(index).name, *map(str, [len(match.pairs), *errors])])
+        return ["worst images", "hits", "misses", "false alarms", "wrong classes"], rows
 
     # Average precision
 

@@ -88,7 +88,11 @@ def read_splits(
         elif split is not None and len(known) > 1:
             notes.append(f"Took the split {split!r} of {', '.join(known)}.")
         elif known == ["val"]:
-            notes.append("Took the split 'val', as the dataset has no other.")
+            training, held_out = _divided(training)  # there may be images in no split beside it
+            taken = (
+                "the images that are not in the split 'val'" if held_out else "the split 'val', as there is no other"
+            )
+            notes.append(f"Took {taken}.")
 
     if validation is None:
         validation = next((part for name, part in held_out.items() if _role(name) == "val"), None)

@@ -54,6 +54,7 @@ _FORMATS = (
         "Name them in the first row, such as image_path, xmin, ymin, xmax, ymax, label.",
     ),
     _Format("ZIP or tar", (".zip", ".tar", ".tgz", ".gz"), "", "Unpack it first."),
+    _Format("video", (".mp4", ".mov", ".avi", ".mkv", ".webm"), "", "`predict` takes one, and can write its labels."),
 )
 
 

@@ -13,20 +13,38 @@ from ..readers import escaped
 from ._objects import attributes_of, boxes_of, is_poses, labels_of
 from ._plan import Plan
 
+Table = list[list[Any]]
+
 _ROTATED = ("cx", "cy", "box_width", "box_height", "angle_degrees")
 _POSE_CLASS = "animal"  # what a table of poses is read as
 
 
 def fill(plan: Plan) -> None:
-    file = plan.path / "annotations.csv" if plan.path.is_dir() or not plan.path.suffix else plan.path
-    rows = _pose_table(plan, file) if is_poses(plan.annotations) else _object_table(plan, file)
+    is_folder = plan.path.is_dir() or not plan.path.suffix
+    file = plan.path / "annotations.csv" if is_folder else plan.path
+    if not is_poses(plan.annotations):
+        _add_file(plan, file, _object_table(plan, file))
+        return
+
+    # DeepLabCut's table has no place for a split, so each split needs a file.
+    header, rows = _pose_table(plan, file)
+    if not is_folder and plan.split_names:
+        plan.left_out["names of splits, whose images are now together"] += len(plan.split_names)
+        plan.notes.append("To keep the splits apart, write to a folder, which gets a table for each.")
+    files = [file.with_stem(f"annotations_{split}") if split and is_folder else file for split in plan.splits]
+    for own_file in dict.fromkeys(files or [file]):
+        own_rows = [row for row, target in zip(rows, files, strict=True) if target == own_file]
+        _add_file(plan, own_file, header + own_rows)
+
+
+def _add_file(plan: Plan, file: Path, rows: Table) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([escaped(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     plan.files[file] = text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 
-def _object_table(plan: Plan, file: Path) -> list[list[Any]]:
+def _object_table(plan: Plan, file: Path) -> Table:
     """An image without objects has a row with only its path and size."""
     annotations = plan.annotations
     as_points = list(annotations.geometry()) == ["points"]
@@ -65,8 +83,8 @@ def _object_records(objects: Objects, plan: Plan, as_points: bool) -> Iterator[d
         yield attributes[index] | record
 
 
-def _pose_table(plan: Plan, file: Path) -> list[list[Any]]:
-    """Each animal has a block of columns. A pose's score is the likelihood of each of its joints."""
+def _pose_table(plan: Plan, file: Path) -> tuple[Table, Table]:
+    """The header, and a row an image. Each animal has a block of columns, and its score is its joints' likelihood."""
     annotations = plan.annotations
     joints = annotations.skeleton.names if annotations.skeleton else ()
     coordinates = ("x", "y", "likelihood") if "scores" in annotations.column_types else ("x", "y")
@@ -75,11 +93,12 @@ def _pose_table(plan: Plan, file: Path) -> list[list[Any]]:
     columns = [(animal, joint, axis) for animal in animals for joint in joints for axis in coordinates]
     _count_what_poses_lose(plan)
 
-    table: list[list[Any]] = [["scorer", *[GENERATOR] * len(columns)]]
+    header: Table = [["scorer", *[GENERATOR] * len(columns)]]
     if len(animals) > 1 or "individual" in annotations.column_types:
-        table.append(["individuals", *(animal for animal, _, _ in columns)])
-    table.append(["bodyparts", *(joint for _, joint, _ in columns)])
-    table.append(["coords", *(axis for _, _, axis in columns)])
+        header.append(["individuals", *(animal for animal, _, _ in columns)])
+    header.append(["bodyparts", *(joint for _, joint, _ in columns)])
+    header.append(["coords", *(axis for _, _, axis in columns)])
+    rows = []
     for objects, path, names in zip(annotations, plan.refer_to_images(file), names_by_image, strict=True):
         poses = objects.column("keypoints")
         cells = {}
@@ -87,8 +106,8 @@ def _pose_table(plan: Plan, file: Path) -> list[list[Any]]:
             score = () if objects.scores is None else (float(objects.scores[index]),)
             for axis, value in zip(coordinates, (*poses.values[index, joint].tolist(), *score), strict=True):
                 cells[names[index], joints[joint], axis] = value
-        table.append([path, *(cells.get(column) for column in columns)])
-    return table
+        rows.append([path, *(cells.get(column) for column in columns)])
+    return header, rows
 
 
 def _animal_names(objects: Objects, plan: Plan) -> list[str]:
@@ -116,5 +135,4 @@ def _count_what_poses_lose(plan: Plan) -> None:
     if "scores" not in annotations.column_types:
         empty_count = sum(not objects.column("keypoints").present().any() for objects in annotations)
         plan.left_out["images without a pose, whose rows say that nobody labelled them"] += empty_count
-    plan.left_out["names of splits, whose images are now together"] += len(plan.split_names)
     plan.left_out["limbs"] += len(annotations.skeleton.limbs) if annotations.skeleton else 0

@@ -27,6 +27,7 @@ def test_what_is_printed_beside_ap(run, dataset, task, shown, keys):
     arguments = "evaluate", dataset, save("results.json", listed), "--task", task
     printed = run(*arguments).out
     assert "AP50" in printed and shown in printed
+    assert ("Not counted" in printed) == (task == "keypoints")  # only the figures have joints
     scores = json.loads(run(*arguments, "--json").out)
     assert {key: scores[key] for key in ["ap", *keys]} == pytest.approx({"ap": 1, **keys})
 
@@ -37,6 +38,8 @@ def test_classes_and_the_threshold_are_printed(run):
     arguments = "evaluate", path, save("results.json", [cat, cat | {"score": 0.1}])
     printed = run(*arguments, "--html", "page.html").out
     assert re.search(r"owl +1 +0.0000 +0.0000 +0.0000 +0.0000", printed) and "elk" not in printed
+    assert re.search(r"cat +owl +missed\s+\W+cat +1 +0 +0\s+owl +0 +0 +1\s+false alarm +0 +0 +-", printed)
+    assert re.search(r"a.png +1 +1 +0 +0", printed)
     assert "score 0.7123 or more" in printed
     assert "owl" in Path("page.html").read_text(encoding="utf-8")
     assert json.loads(run(*arguments, "--min-score", 0, "--json").out)["per_class"]["cat"]["precision50"] == 0.5

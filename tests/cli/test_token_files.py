@@ -146,7 +146,7 @@ def test_a_run_length_mask_becomes_an_outline_with_its_hole(run):
     [found], said = there_and_back(run, data, "--tokenizer", "filled.json")
     assert found.column("polygons").areas().round(6).tolist() == [100] and "1 holes" in said
     done = run("export", data, "--format", "florence2-polygons", "--out", "export.jsonl")
-    assert "1 objects" in done.out and "1 holes" in done.err
+    assert "1 object " in done.out and "1 holes" in done.err
 
 
 def test_further_categories_keep_their_names(run):

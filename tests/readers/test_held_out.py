@@ -31,6 +31,7 @@ def stems(dataset):
         (["train/a", "train/b", "valid/c", "test/d"], ["a", "b"], ["c"]),
         (["photos/a", "b", "test/d"], ["b", "a"], None),
         (["photos/a", "val/c", "Testing/d"], ["a"], ["c"]),
+        (["a", "b", "val/c"], ["a", "b"], ["c"]),
         (["a", "b"], ["a", "b"], None),
         (["valid/c"], ["c"], None),
     ],

@@ -103,7 +103,7 @@ def test_our_own_output_is_replaced_and_is_no_input(run, out):
     for name in ("run.json", "tokenizer.json"):
         Path("photos/old", name).write_text("{}")
     for _ in range(2):
-        assert "in 1 images" in run("predict", "run", "photos", "--out", out, "--draw", "photos").out
+        assert "in 1 image," in run("predict", "run", "photos", "--out", out, "--draw", "photos").out
     with pytest.raises(ValueError):
         readers.read("photos")
 

@@ -13,14 +13,13 @@ from ..._base.images import Image
 from ..._base.outputs import Guard
 from ...readers import with_traced_masks
 from .._evaluation import Evaluation
-from .._figures import Rows, shown_threshold
+from .._figures import shown_threshold
 from .._precision import RECALL_STEPS
 from ._page import RED, Figure, inline_picture, inline_plot, new_plot, write_page
 
 _WORST_IMAGES = 8
 _PICTURE_SIDE = 1024  # pixels, at most
 _MATRIX_CLASSES = 100  # of more, the matrix shows those with the most errors
-_LISTED_CONFUSIONS = 10
 # The classes with the most objects get a curve each. The colours are Okabe and Ito's, for colour-blind readers.
 _CURVE_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999")
 
@@ -51,7 +50,7 @@ def write_evaluation(path: PathLike, evaluation: Evaluation, title: str | None, 
         matrix_names=[evaluation.class_names[label] for label in matrix_labels],
         matrix=_matrix(evaluation, matrix_labels),
         matrix_is_cut=len(matrix_labels) < len(evaluation.class_table()[1]),
-        confusions=_commonest_confusions(evaluation),
+        confusions=evaluation.commonest_confusions(),
         legend=inline_picture(draw.legend(_PICTURE_SIDE * 3 // 4)),
         worst=list(_worst_images(evaluation)),
     )
@@ -108,15 +107,6 @@ def _matrix(evaluation: Evaluation, labels: list[int]) -> list[list[Cell]]:
         [Cell(int(confusion[row, column]), float(shares[row, column]), row == column) for column in shown]
         for row in shown
     ]
-
-
-def _commonest_confusions(evaluation: Evaluation) -> Rows:
-    between_classes = evaluation.confusion[:-1, :-1].copy()
-    np.fill_diagonal(between_classes, 0)
-    cells = np.argwhere(between_classes)
-    commonest = np.argsort(-between_classes[tuple(cells.T)], kind="stable")[:_LISTED_CONFUSIONS]
-    names = evaluation.class_names
-    return [[names[true], names[taken], str(between_classes[true, taken])] for true, taken in cells[commonest]]
 
 
 def _worst_images(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
