@@ -76,6 +76,7 @@ def _shapes(element: Element, left_out: Counter[str]) -> list[Shape]:
     common: dict[str, Any] = {
         "group": None if element.get("group_id") in (None, "0") else element.get("group_id"),
         "score": element.get("score"),
+        "text": attributes.pop("text", None),  # the name that CVAT's formats for OCR give to what is written
         "attributes": {"occluded": element.get("occluded"), **attributes},
     }
     angle = math.radians(number(element.get("rotation") or 0, "a rotation"))  # clockwise, about the centre

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import msgspec
 
 from .._base.errors import naming
+from .._base.images import read_size
 from ..columns import Annotations, Skeleton, pairs_by_name
 from . import _masks, _rle
 from ._attributes import numbers_in_order
@@ -44,7 +45,11 @@ class Shape(msgspec.Struct, gc=False):
 
 
 class Drawing(msgspec.Struct):
-    """One image's shapes. A size of None is taken from the image."""
+    """One image's shapes. A size of None is taken from the image.
+
+    Where the file gives shares of the size, `shapes_at` makes the shapes for any size. The image's own size then
+    counts, and the stated one only if the image is absent.
+    """
 
     file: Path  # the annotation file
     image: str  # as the file writes it
@@ -53,7 +58,7 @@ class Drawing(msgspec.Struct):
     shapes: list[Shape]
     split: str | None = None  # where the file itself tells
     other_name: str = ""  # that the image may have on disk
-    in_fractions: bool = False  # the shapes' `points` are fractions of the size
+    shapes_at: Callable[[_rle.Size], list[Shape]] | None = None
     left_out: Counter[str] = msgspec.field(default_factory=Counter)
 
 
@@ -74,7 +79,7 @@ def read_listed(
         files = set(source.files)
         chosen = [drawing for drawing in drawings if drawing.file in files]
     paths = _find_images(chosen, source)
-    _refuse_repeats(chosen, paths, source)
+    refuse_repeats(chosen, paths, source)
     images = [(drawing, Path(path), path) for drawing, path in zip(chosen, paths, strict=True)]
     return assemble(images, drawings, source, class_names, skeleton)
 
@@ -109,12 +114,11 @@ def assemble(
     for drawing, id_file, path in images:
         collector.left_out.update(drawing.left_out)
         with naming(drawing.file):
-            size = size_of(path, drawing.width, drawing.height)
-            if drawing.in_fractions:
-                for shape in drawing.shapes:
-                    shape.points = [value * size[axis % 2] for axis, value in enumerate(shape.points)]
+            ask_image = drawing.shapes_at and Path(path).is_file()
+            size = read_size(path) if ask_image else size_of(path, drawing.width, drawing.height)
+            shapes = drawing.shapes_at(size) if drawing.shapes_at else drawing.shapes
             instances = []
-            for group in _objects(drawing.shapes, collector.left_out):
+            for group in _objects(shapes, collector.left_out):
                 if (group[0].kind == "point") != as_points:
                     collector.left_out[f"{group[0].kind} shapes"] += len(group)
                     continue
@@ -239,7 +243,7 @@ def _find_images(drawings: list[Drawing], source: Source) -> list[str]:
     return paths
 
 
-def _refuse_repeats(drawings: list[Drawing], paths: list[str], source: Source) -> None:
+def refuse_repeats(drawings: list[Drawing], paths: list[str], source: Source) -> None:
     """Two files may share an image only as two splits. Otherwise one is a copy, or a model's predictions."""
     split_of = {file: split_named(path) for file, path in split_paths(source.every_file, source.root).items()}
     first_files: dict[str, Path] = {}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +17,12 @@ from .._base.names import folded
 from ..columns import Annotations, Categories, Objects, Polygons
 from ..geo import Frame
 from ._collector import ids_from_names
-from ._files import child, files_below, images_in, is_image, is_json_with, listed, parts_of, text_of
+from ._files import child, files_below, head_of, images_in, is_image, is_json_with, listed, parts_of, text_of
 from ._geojson_file import Feature, Layer, parse_geojson
 from ._source import Source
 
 _EDGE_TOLERANCE = 0.01  # pixels: the way to degrees and back leaves a vertex on the border a little outside
+_LIST_OF_FEATURES = re.compile(rb'\[\s*{\s*"type"\s*:\s*"Feature"')  # as QuPath saves without a collection
 _POINT_KINDS = ("keypoints", "points")
 
 
@@ -33,7 +35,8 @@ class _Scene(NamedTuple):
 def recognises(file: Path) -> bool:
     if file.suffix.lower() in rasters.SUFFIXES:
         return _geojson_of(file).is_file()
-    return file.suffix.lower() == ".geojson" or is_json_with(file, b"features")
+    is_list_of_features = file.suffix.lower() == ".json" and _LIST_OF_FEATURES.match(head_of(file))
+    return file.suffix.lower() == ".geojson" or bool(is_list_of_features) or is_json_with(file, b"features")
 
 
 def read(source: Source) -> Annotations:
@@ -157,7 +160,9 @@ class _Candidates:
         self.paths = paths
         self._by_stem: dict[str, list[Path]] = {}
         for path in paths:
-            self._by_stem.setdefault(folded(path.stem), []).append(path)
+            # QuPath's scripts name a file after the image's whole name, or drop a double extension such as .ome.tif.
+            for stem in {folded(path.stem), folded(path.name), folded(path.stem).removesuffix(".ome")}:
+                self._by_stem.setdefault(stem, []).append(path)
         self._footprints: dict[str, Any] = {}  # by reference system
 
     def named_like(self, file: Path) -> Path | None:

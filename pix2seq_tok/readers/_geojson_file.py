@@ -43,6 +43,7 @@ class Layer(NamedTuple):
 class _Feature(msgspec.Struct):
     geometry: dict[str, Any] | None = None
     properties: dict[str, Any] | list[Any] | None = None  # some writers spell an empty object as []
+    nucleus: Any = msgspec.field(default=None, name="nucleusGeometry")  # of a cell in QuPath
 
 
 class _Document(_Feature):
@@ -71,6 +72,10 @@ def parse_geojson(text: str, class_property: str | None) -> Layer:
         written = entry.properties if isinstance(entry.properties, dict) else {}
         properties = {key.casefold(): value for key, value in written.items() if value not in (None, "")}
         every_key.update(properties)
+        if _is_on_further_plane(entry.geometry):
+            left_out["features on a further plane of a stack"] += 1
+            continue
+        left_out["nuclei of cells"] += entry.nucleus is not None
         try:
             shapes = list(_shapes(entry.geometry, left_out))
         except (KeyError, TypeError, ValueError) as error:
@@ -103,6 +108,12 @@ def _features(
     if is_pose:
         return [Feature(shapely.multipoints(shapes), "keypoints", name, score, image, tuple(flags))]
     return [Feature(shape, kind, name, score, image) for shape, kind in zip(shapes, kinds, strict=True)]
+
+
+def _is_on_further_plane(geometry: dict[str, Any] | None) -> bool:
+    """QuPath gives the depth and the time of a shape in a stack of images, of which only the first is read."""
+    plane = (geometry or {}).get("plane")
+    return isinstance(plane, dict) and bool(plane.get("z") or plane.get("t"))
 
 
 def _class_name(value: Any) -> str:

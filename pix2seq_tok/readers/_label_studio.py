@@ -16,11 +16,12 @@ from ..columns import Annotations
 from ._drawings import Drawing, Shape, read_listed
 from ._files import head_of, is_image, text_of
 from ._masks import png_mask, tight_patch
-from ._rle import MAX_PIXELS, Patch
+from ._rle import MAX_PIXELS, Patch, Size
 from ._shapes import ellipse, number, rotated_corners
 from ._source import Source
 
 _SHAPE_TYPES = ("rectangle", "polygon", "ellipse", "keypoint", "brush", "bitmask", "vector")
+_ANY_SIZE = (100, 100)  # which shapes an image has does not depend on its size
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # what Label Studio puts before the name of an uploaded file
 
 
@@ -96,23 +97,37 @@ def _drawing(file: Path, task: _Task) -> Drawing | None:
     if len({(result.to_name, result.item_index) for result in drawn}) > 1:
         raise ValueError("it has regions on several images, and one image a task is read.")
 
+    # A region that was pasted from another task keeps that one's size, and one that a program uploaded has none.
+    sizes = Counter((result.original_width, result.original_height) for result in drawn if result.original_width)
+    width, height = max(sizes, key=sizes.__getitem__, default=(None, None))
+    image = _image_path(task.data)
+    return Drawing(
+        file,
+        image,
+        width,
+        height,
+        _shapes(results, _ANY_SIZE, left_out),
+        other_name=_UPLOAD_PREFIX.sub("", Path(image).name),
+        shapes_at=lambda size: _shapes(results, size, Counter()),
+        left_out=left_out,
+    )
+
+
+def _shapes(results: list[_Result], size: Size, left_out: Counter[str]) -> list[Shape]:
     regions = defaultdict(list)
     for position, result in enumerate(results):
         regions[result.id or position].append(result)
     parents = {result.parent_id for result in results if result.kind == "keypoint"}
     shapes = []
     for region_id, region in regions.items():
-        shape = _shape(region, left_out)
+        shape = _shape(region, size, left_out)
         if shape is None:
             left_out[f"{region[0].type} results"] += 1
             continue
         # A keypoint that was dragged under a region is one of its joints.
         shape.group = region[0].parent_id if shape.kind == "point" else region_id if region_id in parents else None
         shapes.append(shape)
-
-    image = _image_path(task.data)
-    size = (drawn[0].original_width, drawn[0].original_height) if drawn else (None, None)
-    return Drawing(file, image, *size, shapes, other_name=_UPLOAD_PREFIX.sub("", Path(image).name), left_out=left_out)
+    return shapes
 
 
 def _image_path(data: dict[str, Any]) -> str:
@@ -129,9 +144,9 @@ def _image_path(data: dict[str, Any]) -> str:
     return candidates[0]
 
 
-def _shape(region: list[_Result], left_out: Counter[str]) -> Shape | None:
+def _shape(region: list[_Result], size: Size, left_out: Counter[str]) -> Shape | None:
     drawn = next((result for result in region if result.kind in _SHAPE_TYPES), None)
-    shape = _geometry(drawn) if drawn else None
+    shape = _geometry(drawn, size) if drawn else None
     if shape is None:
         return None
     label_lists = [names for result in region for key, names in result.value.items() if key.endswith("labels")]
@@ -151,12 +166,10 @@ def _shape(region: list[_Result], left_out: Counter[str]) -> Shape | None:
     return shape
 
 
-def _geometry(result: _Result) -> Shape | None:
+def _geometry(result: _Result, size: Size) -> Shape | None:
     """None for a shape that no column holds."""
     value = result.value
-    if not result.original_width or not result.original_height:
-        raise ValueError("a region has no original_width or original_height. Export the project as JSON again.")
-    percent = result.original_width / 100, result.original_height / 100
+    percent = size[0] / 100, size[1] / 100
 
     def pixels(pair: Any, x: Any, y: Any) -> list[float]:
         try:
@@ -182,10 +195,11 @@ def _geometry(result: _Result) -> Shape | None:
     if result.kind == "polygon":
         return Shape("", "polygon", [v for point in value.get("points") or () for v in pixels(point, 0, 1)])
     if result.kind == "brush":
-        size = round(result.original_width), round(result.original_height)
-        return Shape("", "mask", patch=partial(_brush_patch, value["rle"], *size)) if "rle" in value else None
+        return (
+            Shape("", "mask", patch=partial(_brush_patch, value["rle"], *map(round, size))) if "rle" in value else None
+        )
     if result.kind == "bitmask":
-        return Shape("", "mask", patch=partial(_bitmask_patch, str(value.get("imageDataURL"))))
+        return Shape("", "mask", patch=partial(_bitmask_patch, str(value.get("imageDataURL")), *map(round, size)))
 
     vertices = msgspec.convert(value.get("vertices") or [], list[dict[str, Any]])
     points = [v for vertex in vertices for v in pixels(vertex, "x", "y")]
@@ -196,9 +210,12 @@ def _geometry(result: _Result) -> Shape | None:
     return Shape("", "point" if len(vertices) == 1 else "polygon" if value.get("closed") else "line", points)
 
 
-def _bitmask_patch(data_url: str) -> Patch:
+def _bitmask_patch(data_url: str, width: int, height: int) -> Patch:
     """A PNG of the image's size, which is transparent outside the mask."""
-    return tight_patch(png_mask(data_url.partition(",")[2], by_alpha=True))
+    mask = png_mask(data_url.partition(",")[2], by_alpha=True)
+    if mask.shape != (height, width):
+        raise ValueError(f"a bitmask region is not a mask of {width}x{height}. Use the image that was labelled.")
+    return tight_patch(mask)
 
 
 def _brush_patch(rle: Any, width: int, height: int) -> Patch:

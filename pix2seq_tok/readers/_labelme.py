@@ -47,7 +47,7 @@ class _Shape(msgspec.Struct):
     text: str | None = None
 
     def __post_init__(self) -> None:
-        self.label = str(self.label)
+        self.label = str(self.label).strip()
         self.shape_type = (self.shape_type or "polygon").strip().lower()
         if not all(math.isfinite(x + y) for x, y in self.points):
             raise ValueError("a shape needs finite points")
@@ -106,7 +106,7 @@ def read(source: Source) -> Annotations:
         images.append((drawings[file], file, str(file) if is_embedded else path))
 
     declared = [document.declared for document in documents.values() if document.declared]
-    class_names = list(dict.fromkeys(name for one in declared for name in one.class_names))
+    class_names = list(dict.fromkeys(name.strip() for one in declared for name in one.class_names))
     skeleton = next((one.skeleton for one in declared if one.skeleton), None)
     # Drawing a line or a circle in a dataset of outlines changes none of its labels.
     first = {s.label for document in documents.values() for s in document.shapes if s.shape_type in _FIRST_CLASSES}

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from pix2seq_tok import readers
-from tests.readers.support import BOX, read
+from tests.readers.support import BOX, labelme, read
 
 TILTED = [47.5, 17, 30, 15, math.atan2(3, 4)]  # its corners are (40, 2), (64, 20), (55, 32) and (31, 14)
 DEGREES = math.degrees(TILTED[4])
@@ -36,6 +36,7 @@ def label_studio(*tasks):
 
 
 RECTANGLE = region("rectanglelabels", {"x": 12.5, "y": 12.5, "width": 25, "height": 50, "rectanglelabels": ["cat"]})
+TILTED_REGION = region("rectangle", {"x": 50, "y": 5, "width": 37.5, "height": 37.5, "rotation": DEGREES})
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,11 @@ RECTANGLE = region("rectanglelabels", {"x": 12.5, "y": 12.5, "width": 25, "heigh
         {"images/a.jpg": None, "t.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,80,40,cat,10,5,30,25"},
         {"a.jpg": None, "t.csv": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\ncat,10,5,20,20,a.jpg"},
         {"a.jpg": None, "t.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.125,0.375,0.125,0.625"},
+        {"a.jpg": None, "t.csv": "file,width,height,x0,y0,x1,y1,label\na.jpg,80,40,10,5,30,25,cat"},
+        {"a.jpg": None, "t.csv": "frame,xmin,xmax,ymin,ymax,class,class_name\na.jpg,10,30,5,25,0,cat"},
+        label_studio(task(RECTANGLE | {"original_width": None, "original_height": None})),
+        label_studio(task(RECTANGLE | {"original_width": 640, "original_height": 480})),  # pasted from another task
+        {"a.jpg": None, "a.json": labelme().replace("chat é", "cat ")},
         {"a.jpg": None, "t.tsv": "image\tclass\tcx\tcy\twidth\theight\na.jpg\tcat\t20\t15\t20\t20"},
         {
             "a.jpg": None,
@@ -66,10 +72,14 @@ def test_one_box_in_each_spelling(tmp_path, files):
     "files",
     [
         cvat(f'<box label="a" xtl="32.5" ytl="9.5" xbr="62.5" ybr="24.5" rotation="{DEGREES}"/>'),
-        label_studio(task(region("rectangle", {"x": 50, "y": 5, "width": 37.5, "height": 37.5, "rotation": DEGREES}))),
+        label_studio(task(TILTED_REGION)),
         {"images/a.jpg": None, "labelTxt/a.txt": "imagesource:GF\ngsd:0.8\n" + DOTA_ROW},
         {"data.yaml": "train: train/images\nnames: [a]", "train/images/a.jpg": None, "train/labelTxt/a.txt": DOTA_ROW},
         {"images/val/a.jpg": None, "labels/val_original/a.txt": DOTA_ROW},
+        label_studio(task(TILTED_REGION | {"original_width": 1, "original_height": 1})),
+        {"a.jpg": None, "t.csv": "path,x1,y1,x2,y2,x3,y3,x4,y4,label\na.jpg,40,2,64,20,55,32,31,14,plate"},
+        {"a.jpg": None, "t.csv": "path,x0,y0,x1,y1,x2,y2,x3,y3\na.jpg,0.5,0.05,0.8,0.5,0.6875,0.8,0.3875,0.35"},
+        {"images/a.jpg": None, "labelTxt/a.txt": DOTA_ROW.replace(" ", ", ")},
         {"a.jpg": None, "t.csv": f"image,cx,cy,w,h,angle_degrees\na.jpg,47.5,17,30,15,{DEGREES}"},
     ],
 )
@@ -84,6 +94,21 @@ def test_dota_keeps_quads_difficult_objects_and_empty_images(tmp_path):
     found = read(tmp_path, files)
     assert (found.class_names, list(map(len, found))) == (["small-ship"], [1, 0])
     assert (found[0].polygons[0][0][1].tolist(), found.ground_truth[0].difficult.tolist()) == ([64, 20], [True])
+
+
+def test_a_fraction_after_the_class_of_dota_is_a_score(tmp_path):
+    found = read(tmp_path, {"images/a.jpg": None, "labelTxt/a.txt": DOTA_ROW.replace(" 1\n", " 0.75")})
+    assert (found.class_names, found[0].scores.tolist()) == (["small-ship"], [0.75])
+
+
+def test_fractions_may_reach_out_of_the_image(tmp_path):
+    found = read(tmp_path, {"a.jpg": None, "t.csv": "image,cx,cy,w,h\na.jpg,1,0.5,0.25,0.5"})
+    assert found[0].boxes.tolist() == [[70, 10, 90, 30]]
+
+
+def test_the_attribute_text_of_cvat_is_the_objects_text(tmp_path):
+    word = '<polygon label="word" points="0,0;4,0;4,4"><attribute name="text">Stop</attribute></polygon>'
+    assert read(tmp_path, cvat(word))[0].texts == ["Stop"]
 
 
 def test_every_shape_of_cvat(tmp_path):
@@ -180,6 +205,13 @@ def test_a_bitmask_of_label_studio(tmp_path):
     assert read(tmp_path, label_studio(task(region("bitmasklabels", value))))[0].boxes.tolist() == BOX
 
 
+def test_without_its_image_a_task_has_the_size_that_most_regions_state(tmp_path):
+    pasted = RECTANGLE | {"original_width": 640, "original_height": 480, "id": "p"}
+    others = [RECTANGLE | {"value": RECTANGLE["value"] | {"y": y}} for y in (0, 50)]
+    found = read(tmp_path, {"export.json": json.dumps([task(pasted, *others)])})
+    assert (found.sizes.tolist(), found[0].boxes[:1].tolist()) == ([[80, 40]], BOX)
+
+
 def test_only_submitted_annotations_of_label_studio_count(tmp_path):
     old, new = ({"result": result, "updated_at": day} for result, day in (([], "2024-01"), ([RECTANGLE], "2024-02")))
     skipped = task(image="b.jpg", annotations=[{"result": [], "was_cancelled": True}])
@@ -199,8 +231,15 @@ def test_only_submitted_annotations_of_label_studio_count(tmp_path):
         (label_studio(task(region("brush", {"rle": [0, 1]}))), "not a mask of 80x40"),
         (label_studio(task(RECTANGLE, RECTANGLE | {"to_name": "other"})), "several images"),
         ({"a.jpg": None, "a.txt": DOTA_ROW + "1 2 3"}, "a.txt, line 2: it has 3 values"),
-        ({"t.csv": "image,xmin,ymin,xmax,ymax\na.jpg,1,2,3,"}, "line 2: its bottom is ''"),
+        ({"t.csv": "image,xmin,ymin,xmax,ymax\na.jpg,1,2,3,"}, "line 2: its ymax is ''"),
         ({"t.csv": "image,x,y,w,h,angle\na.jpg,1,2,3,4,0.5"}, "angle_degrees"),
+        ({"a.jpg": None, "t.csv": "image,x,y,w,h\na.jpg,20,15,20,20\na.jpg,70,30,20,20"}, "call them cx and cy"),
+        ({"a.jpg": None, "t.csv": "image,x,y,w,h\na.jpg,0.75,0.5,0.5,0.25"}, "call them cx and cy"),
+        (
+            {"images/a.jpg": None, "labelTxt-v1.0/a.txt": DOTA_ROW, "labelTxt-v1.5/a.txt": DOTA_ROW},
+            "both describe a.jpg",
+        ),
+        ({"t.csv": "image,x1,y1,x2,y2,x3,y3\na.jpg,1,2,3,4,5,6"}, "Name them in the first row"),
         ({"t.csv": "a.jpg,1,2,3,4,cat"}, "Name them in the first row"),
         (dict.fromkeys(["t.csv", "u.csv"], "image,x,y\na.jpg,5,5") | {"a.jpg": None}, "both describe a.jpg"),
     ],
@@ -221,6 +260,27 @@ def test_the_classes_of_qupath(tmp_path):
     found = read(tmp_path, features(*({"objectType": "annotation", "classification": own} for own in classes)))
     assert [found.class_names[label] for label in found[0].labels] == ["Tumor", "Cell: Positive", "object"]
     assert found.left_out == {}
+
+
+@pytest.mark.parametrize(
+    ("image", "name"), [("a.ome.tif", "a.geojson"), ("a.jpg", "a.jpg.geojson"), ("a.jpg", "a.json")]
+)
+def test_the_names_that_qupath_gives_its_files(tmp_path, image, name):
+    text = features({"objectType": "annotation"})["a.geojson"]
+    for file in (image, "other.jpg"):
+        Image.new("RGB", (80, 40)).save(tmp_path / file)
+    found = read(tmp_path, {name: text})
+    assert (found.image_paths, found[0].boxes.tolist()) == ([tmp_path / image], [[1, 1, 9, 9]])
+
+
+def test_nuclei_and_further_planes_of_qupath_are_counted(tmp_path):
+    files = features({"objectType": "cell"}, {"objectType": "cell"})
+    cell, deeper = json.loads(files["a.geojson"])
+    cell["nucleusGeometry"] = cell["geometry"]
+    deeper["geometry"]["plane"] = {"c": -1, "z": 3, "t": 0}
+    found = read(tmp_path, files | {"a.geojson": json.dumps([cell, deeper])})
+    assert len(found[0]) == 1
+    assert found.left_out == {"nuclei of cells": 1, "features on a further plane of a stack": 1}
 
 
 def test_a_property_of_ones_own_names_the_class(tmp_path):
