@@ -40,7 +40,8 @@ def generate(
     Args:
         tok: The tokenizer.
         step: Takes all (rows, tokens) ids so far, and returns the (rows, ids) logits of the next token. Of
-            (rows, steps, ids) logits the last step is taken. It runs without gradients, and may keep a cache.
+            (rows, steps, ids) logits, with no more steps than tokens, the last step is taken. It runs without
+            gradients, and may keep a cache.
         start: The number of rows, which then start from BOS; or (rows, tokens) ids with BOS in each row, such as
             `tok.encode_prompts(prompts).ids`.
         width: The images' width, as one number or one a row.
@@ -81,8 +82,7 @@ def generate(
     finished = torch.zeros(len(ids), dtype=torch.bool, device=ids.device)
     with torch.no_grad():
         for _ in range(max_new_tokens):
-            logits = step(ids)
-            logits = (logits[:, -1] if logits.ndim == 3 else logits).float()  # (rows, ids)
+            logits = _next_logits(step(ids), ids)
             if not (logits.amax(-1).isfinite() | finished).all():
                 raise ValueError(DIVERGED)
             masked = grammar(ids, logits.nan_to_num(neginf=-torch.inf))
@@ -108,6 +108,27 @@ def _prompt(tok: Tokenizer, start: Any) -> Ints:
             "tok.encode_prompts(prompts).ids are."
         )
     return prompt.astype(np.int64)
+
+
+def _next_logits(output: Any, ids: "Tensor") -> "Tensor":
+    """(rows, ids) floats, from what `step` returned for these ids."""
+    import torch
+
+    if not isinstance(output, torch.Tensor):
+        raise ValueError(f"step must return a tensor, got {type(output).__name__}. Of a model's output, take .logits.")
+    if output.ndim not in (2, 3) or len(output) != len(ids):
+        raise ValueError(
+            f"step must return (rows, ids) or (rows, steps, ids) logits for {len(ids)} rows, got {tuple(output.shape)}."
+        )
+    if output.ndim == 2:
+        return output.float()
+    if output.shape[1] > ids.shape[1]:
+        raise ValueError(
+            f"step returned {output.shape[1]} steps for {ids.shape[1]} ids, so it is not clear which predicts the next "
+            "token. Return logits[:, ids.shape[1] - 1] if the decoder pads its input, or logits[:, -1] if an image's "
+            "tokens come first."
+        )
+    return output[:, -1].float()
 
 
 def _sample(logits: "Tensor", top_p: float, generator: Any) -> "Tensor":

@@ -159,7 +159,9 @@ def test_generate_with_nothing_to_find():
         ({"top_p": 0.5, "seed": 0}, "temperature above 0"),
         ({"start": [[1, 2]]}, "BOS"),
         ({"step": lambda ids: torch.full((1, 16), torch.nan)}, "diverged"),
-        ({"step": lambda ids: torch.zeros(2, 16)}, "Expected input_ids"),
+        ({"step": lambda ids: torch.zeros(2, 16)}, r"for 1 rows, got \(2, 16\)"),
+        ({"step": lambda ids: {"logits": torch.zeros(1, 16)}}, "got dict"),
+        ({"step": lambda ids: torch.eye(16)[TOK.eos_id].expand(1, 9, 16)}, "9 steps for 1 ids"),
     ],
 )
 def test_generate_refuses(changes, message):
