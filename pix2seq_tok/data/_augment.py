@@ -80,7 +80,7 @@ class Augment:
             The image, the objects, and the masks as NumPy arrays in the form in which they came.
 
         Raises:
-            ValueError: If a mask has another size than the image.
+            ValueError: If a mask has another size than the image, or a type that cannot hold `fill`.
         """
         result, view = self.move_pixels(image, objects, seed)
         sampler = _MaskSampler(view, fill)
@@ -188,6 +188,8 @@ class _MaskSampler:
 
     def moved(self, mask: Any) -> NDArray[Any]:
         values = as_array(mask)
+        if values.dtype.kind in "biu" and not _holds(values.dtype, self.fill):
+            raise ValueError(f"A mask of type {values.dtype} cannot hold fill={self.fill}. Convert it to one that can.")
         if values.shape[-2:] == self.source_shape:
             result = values[..., self.rows, self.columns]
             result[..., ~self.in_view] = self.fill
@@ -198,6 +200,11 @@ class _MaskSampler:
             height, width = self.source_shape
             raise ValueError(f"The image is {width}x{height}, but a mask has the shape {values.shape}.")
         return np.ascontiguousarray(result)
+
+
+def _holds(dtype: np.dtype[Any], value: float) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool(np.array(value).astype(dtype).item() == value)
 
 
 def _check_pairs(pairs: FlipPairs) -> None:

@@ -179,6 +179,12 @@ def test_masks_are_padded_with_the_fill_and_refused_at_another_size():
         augment.with_masks(BLANK, nothing, np.ones((9, 9)), seed=0)
 
 
+@pytest.mark.parametrize(("dtype", "fill"), [(bool, 255), (np.uint8, -100), (np.int64, 0.5), (np.int64, np.nan)])
+def test_a_fill_that_a_mask_cannot_hold_is_refused(dtype, fill):
+    with pytest.raises(ValueError, match="cannot hold fill="):
+        Augment([A.Pad(1)]).with_masks(BLANK, Objects(**SIZE), np.zeros((100, 100), dtype), seed=0, fill=fill)
+
+
 def test_a_joint_that_left_the_frame_stays_invisible_on_later_padding():
     chain = [A.Crop(0, 0, 50, 50), A.PadIfNeeded(100, 100, position="top_left")]
     result = apply(chain, boxes=[[10, 10, 80, 30]], keypoints=[[[70, 20], [20, 20]]])
