@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import shapely
 
 from ._base import ragged
-from ._base.checks import Bools, Ints
-from .columns import BUILT_IN, OUTLINE, Annotations, Batch, Boxes, Geometry, Objects, Points
+from ._base.checks import Bools, Floats, Ints
+from .columns import BUILT_IN, OUTLINE, Annotations, Batch, Boxes, Geometry, Objects, Points, solid_shapes
 from .fields import Box, Field, Label, fields_for
 from .tokenizer import Tokenizer
 
@@ -31,8 +32,8 @@ class Task:
         columns: All the columns that `prepare` provides.
         required: The geometry without which an object is left out.
         class_names: The dataset's, from which texts are derived.
-        vertices: Whether each vertex of an outline is a point of its own, as in Pix2Poly. Otherwise a derived point
-            is the centre of its object.
+        vertices: Whether each vertex of an outline is a point of its own, as in Pix2Poly. Otherwise each object
+            gives one point.
         left_out: How many of the dataset's objects `prepare` leaves out.
 
     >>> roof = Objects(polygons=[[[(0, 0), (4, 0), (4, 2)]]], labels=[0], width=8, height=8)
@@ -145,8 +146,9 @@ class Task:
     def prepare(self, objects: Objects) -> Objects:
         """The objects that have the task's geometry, with the columns that they only imply.
 
-        A box is the extent of its object, a point is the centre of that, and a text is the name of the class. In a
-        dataset of one class, every label is 0. Columns that the task does not need stay.
+        A box is the extent of its object, and a text is the name of the class. A point is the centre of the box, or
+        another point on the object where the centre is not. In a dataset of one class, every label is 0. Columns that
+        the task does not need stay.
         """
         if self._splits(objects):
             return self._as_vertices(objects)
@@ -156,7 +158,7 @@ class Task:
         if "boxes" in lacking and boxes is not None:
             derived["boxes"] = boxes
         if "points" in lacking and boxes is not None:
-            derived["points"] = (boxes[:, :2] + boxes[:, 2:]) / 2
+            derived["points"] = _points_on(objects, boxes)
         if "texts" in lacking and self.class_names and objects.labels is not None:
             derived["texts"] = [self.class_names[label] for label in objects.labels]
         if "labels" in lacking and len(self.class_names) == 1:
@@ -326,6 +328,16 @@ class _Survey:
             present = _present(part, name)
             flags.append(np.zeros(count, bool) if present is None else present)
         return np.concatenate(flags)
+
+
+def _points_on(objects: Objects, boxes: Floats) -> Floats:
+    """(N, 2): the boxes' centres. One that is off its shape, as in a ring or an L, would count as a miss, and moves."""
+    points: Floats = (boxes[:, :2] + boxes[:, 2:]) / 2
+    if any(column.detail >= OUTLINE for column in objects.geometry().values()):
+        shapes = solid_shapes(objects)
+        is_off = (shapely.area(shapes) > 0) & ~shapely.intersects_xy(shapes, *points.T)
+        points[is_off] = shapely.get_coordinates(shapely.point_on_surface(shapes[is_off]))
+    return points
 
 
 def _present(objects: Objects | Batch, name: str) -> Bools | None:

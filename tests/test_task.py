@@ -46,10 +46,18 @@ def test_objects_without_joints_stay_as_boxes_unless_joints_were_asked_for():
 
 def test_a_point_is_a_centre_unless_the_layout_is_pix2polys():
     task = Task.infer([ROOF], "points")
-    assert task.prepare(ROOF).points.tolist() == [[5, 5], [25, 25]]
+    assert task.prepare(ROOF.replace(holes=None)).points.tolist() == [[5, 5], [25, 25]]
     assert Task.for_tokenizer(task.tokenizer(9), [ROOF]).prepare(ROOF) == task.prepare(ROOF)
     corners = Task.for_tokenizer(Tokenizer([Point()], bins=9), [ROOF])
     assert corners.origins(ROOF).tolist() == corners.prepare(ROOF).labels.tolist() == [0] * 8 + [1] * 4
+
+
+def test_a_point_lies_on_its_object_where_the_centre_does_not():
+    corner = [(0, 0), (20, 0), (20, 2), (2, 2), (2, 20), (0, 20)]
+    two_parts = [[(0, 0), (4, 0), (4, 4)], [(20, 0), (24, 0), (24, 4)]]
+    for truth in (ROOF, Objects(polygons=[[corner], two_parts], width=30, height=30)):
+        clicks = Objects(points=Task.infer([truth], "points").prepare(truth).points, width=30, height=30)
+        assert p2s.metrics.match(truth, clicks.replace(width=truth.width, height=truth.height)).f1 == 1
 
 
 def test_the_choice_among_columns_and_a_preference():

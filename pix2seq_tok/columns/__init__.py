@@ -8,6 +8,7 @@ from ._annotations import Id as Id
 from ._annotations import plain_id as plain_id
 from ._areas import object_areas as object_areas
 from ._areas import pose_sizes as pose_sizes
+from ._areas import solid_shapes as solid_shapes
 from ._bare import join_values as join_values
 from ._bare import value_count as value_count
 from ._batch import Batch

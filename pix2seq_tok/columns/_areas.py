@@ -1,12 +1,24 @@
-"""The sizes of objects, by which COCO's AP sorts them and OKS scales its distances."""
+"""The area that an object covers: its shape, and its size, by which COCO's AP sorts it and OKS scales distances."""
+
+from typing import Any
 
 import numpy as np
+import shapely
 
 from .._base.checks import Floats
 from ._boxes import Boxes
 from ._objects import Objects
 
 _LONE_JOINT_SIZE = 0.25  # as a share of the image's diagonal
+
+
+def solid_shapes(objects: Objects) -> Any:
+    """Each object's most detailed shape that has an area, or else its extent."""
+    shapes = Boxes.wrap(objects.extents()).shapes()
+    for column in reversed(objects.geometry().values()):
+        own_shapes = column.shapes()
+        shapes = np.where(shapely.area(own_shapes) > 0, own_shapes, shapes)
+    return shapes
 
 
 def object_areas(objects: Objects) -> Floats:

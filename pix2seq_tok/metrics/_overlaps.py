@@ -7,7 +7,7 @@ import shapely
 
 from .._base.checks import Bools, Floats, Ints
 from .._base.names import numbered
-from ..columns import Boxes, Geometry, Keypoints, Objects, Points, Polygons
+from ..columns import Boxes, Geometry, Keypoints, Objects, Points, Polygons, solid_shapes
 from ._neighbours import FOR_LINES, USUAL, neighbours
 from ._pairing import Overlaps
 from ._tolerance import joint_sigmas, tolerance_of
@@ -106,7 +106,7 @@ def column_for(objects: Objects, task: str) -> Geometry | None:
     if task == "boxes":
         return Boxes.wrap(objects.extents())
     if task == "polygons":
-        return Polygons.from_shapes(_solid_shapes(objects))
+        return Polygons.from_shapes(solid_shapes(objects))
     return None
 
 
@@ -114,18 +114,9 @@ def geometry_names(objects: Objects) -> str:
     return ", ".join(objects.geometry()) or "no geometry"
 
 
-def _solid_shapes(objects: Objects) -> Any:
-    """Each object's most detailed shape that has an area, or else its extent."""
-    shapes = Boxes.wrap(objects.extents()).shapes()
-    for column in reversed(objects.geometry().values()):
-        own_shapes = column.shapes()
-        shapes = np.where(shapely.area(own_shapes) > 0, own_shapes, shapes)
-    return shapes
-
-
 def _points_in_shapes(truth: Objects, points: Points) -> Overlaps:
     """A click agrees fully with every shape that it lies in."""
-    shapes = _solid_shapes(truth)
+    shapes = solid_shapes(truth)
     parts = []
     for true, predicted in neighbours(shapely.bounds(shapes), points.extents()):
         inside: Floats = shapely.intersects_xy(shapes[true], *points.values[predicted].T).astype(float)
