@@ -1,5 +1,6 @@
 """A reward for the answers of a vision-language model, as TRL's GRPO calls it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class _Answer(NamedTuple):
     objects: Objects
     problem_count: int
     other_length: int  # the characters that are neither objects nor reasoning, spaces or control tokens
+    task: str | None = None  # of a truth whose objects are not what an answer should write
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ class Reward:
             completions: Each answer, as text or as a list of messages.
             **columns: The dataset's columns, with one entry a completion. The truth is `solution`, `suffix` or
                 `completion`: text in the format, or `Objects`. `width` and `height` are needed where the format's
-                numbers depend on them, and `completion_ids` with a `tokenizer`. Other columns are passed over.
+                numbers depend on them, and `completion_ids` with a `tokenizer`. Clicks are judged by the shapes in
+                `click_targets`, where `formats.export` wrote that. Other columns are passed over.
 
         Returns:
             One reward a completion.
@@ -123,7 +126,7 @@ class Reward:
         elif not len(answer.objects) or given_count > _FLOOD_FACTOR * true_count + _FLOOD_SPARE:
             f1 = 0.0
         else:
-            earned = credits(truth.objects, answer.objects, self.iou, self.task).sum()
+            earned = credits(truth.objects, answer.objects, self.iou, self.task or truth.task).sum()
             f1 = float(2 * earned / (true_count + given_count))
 
         junk = max(answer.other_length - truth.other_length - _SEPARATOR_LENGTH * len(answer.objects), 0)
@@ -145,13 +148,17 @@ class Reward:
         between = [answer[start:stop] for start, stop in zip(bounds[0::2], bounds[1::2], strict=True)]
         return _Answer(objects, problem_count, _visible_length(" ".join(between)))
 
-    def _truth(self, solution: Any, width: float, height: float) -> _Answer:
+    def _truth(self, solution: Any, width: float, height: float, click_targets: str | None) -> _Answer:
         """Objects are written and read back, so that the best answer that the format allows earns 1."""
         if not isinstance(solution, Objects):
             text = formats.message_text(solution)
             if text is None:
                 raise ValueError("it is None.")
-            return self._read(text, width, height, strict=True)
+            expected = self._read(text, width, height, strict=True)
+            if click_targets is None:
+                return expected
+            shapes = Objects(**json.loads(click_targets)).resized(width=width, height=height)
+            return expected._replace(objects=shapes, task="points")
 
         size = (solution.width, solution.height)
         if self._geometry() != ["points"] or solution.points is not None or not len(solution):
@@ -182,19 +189,21 @@ class Reward:
                     )
         return texts
 
-    def _truth_sources(self, columns: dict[str, Any], count: int) -> list[tuple[Any, Any, Any]]:
-        """The solution, width and height for each completion."""
+    def _truth_sources(self, columns: dict[str, Any], count: int) -> list[tuple[Any, ...]]:
+        """The arguments of `_truth` for each completion."""
         name = next((name for name in _TRUTH_COLUMNS if name in columns), None)
         if name is None:
             raise ValueError('The reward needs the true answers. Give the dataset a column "solution".')
         solutions = _column(columns, name, count)
+        targets = _column(columns, "click_targets", count) if "click_targets" in columns else [None] * count
         if "width" in columns or "height" in columns:
-            return list(
-                zip(solutions, _column(columns, "width", count), _column(columns, "height", count), strict=True)
-            )
+            widths = _column(columns, "width", count)
+            heights = _column(columns, "height", count)
+            return list(zip(solutions, widths, heights, targets, strict=True))
         if formats.needs_size(self.format) and not all(isinstance(solution, Objects) for solution in solutions):
             raise ValueError(f'The numbers of {self.format} depend on the image. Add the columns "width" and "height".')
-        return [(solution, _DEFAULT_SIDE, _DEFAULT_SIDE) for solution in solutions]
+        sides = [_DEFAULT_SIDE] * count
+        return list(zip(solutions, sides, sides, targets, strict=True))
 
 
 def _column(columns: dict[str, Any], name: str, count: int) -> Sequence[Any]:

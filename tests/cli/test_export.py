@@ -277,6 +277,10 @@ def test_each_image_can_have_its_own_prompt(export):
             asked(prompts)
     Path("prompts.json").write_text('{"13": "Anything?"}')
     assert export("--prompts", "prompts.json")[0][2]["prefix"] == "Anything?"
+    assert asked("prompts.json", prefix="Find.") == ["Find.", "Find.", "Anything?"]
+    assert asked("Answer as in a.json") == ["Answer as in a.json"] * 3
+    with pytest.raises(FileNotFoundError):
+        asked("absent.json")
 
 
 def test_boxes_are_derived_from_outlines():

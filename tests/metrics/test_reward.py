@@ -187,6 +187,59 @@ def test_clicks_are_judged_as_match_does():
     assert 0 < beside_it < 0.05
 
 
+@pytest.mark.parametrize(
+    "name", ["molmo", "qwen3-vl", p2s.Tokenizer([p2s.Point(), p2s.Label()], bins=99, num_classes=2)], ids=repr
+)
+@pytest.mark.parametrize("outlined", [False, True])
+def test_an_export_of_clicks_pays_a_click_anywhere_in_its_shape(name, outlined, tmp_path):
+    wedges = [[[(500, 400), (600, 400), (550, 470)]], [[(0, 0), (400, 0), (200, 300)]]]
+    shapes = Objects(polygons=wedges, labels=[0, 1], **SIZE)
+    if not outlined:
+        shapes = Objects(boxes=shapes.extents(), labels=[0, 1], **SIZE)
+    dataset = p2s.Annotations.from_objects([shapes, shapes[:0]], class_names=["Quit", "Save"])
+    formats.export(dataset, name, tmp_path / "a.jsonl", trainer="trl", task="points", classes="each", order="raster")
+    lines = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
+
+    def paid(line, *answers, keys=("solution", "click_targets", "width", "height")):
+        return Reward(name)(answers, **{key: [line[key]] * len(answers) for key in keys})
+
+    save = lines[1]
+    clicks = [(60, 20), (380, 280), (450, 280), (520, 410)]
+    answers = [formats.to_text(Objects(points=[xy], labels=[1], texts=["Save"], **SIZE), name) for xy in clicks]
+    for keys in [save.keys() - {"completion"}, ("solution", "click_targets")]:
+        inside, in_corner, near, on_other = paid(save, *answers, keys=keys)
+        assert inside == 1
+        assert (in_corner == 1) != outlined
+        assert 0.05 > near > on_other > 0
+    assert [paid(line, line["solution"]) for line in lines] == [[1]] * len(lines)
+    assert paid(lines[-1], answers[0]) == [0]
+
+
+def exported_line(objects, name, folder):
+    dataset = p2s.Annotations.from_objects([objects], class_names=["Quit", "Save"])
+    formats.export(dataset, name, folder / "a.jsonl", trainer="trl", task="points")
+    return {key: [value] for key, value in json.loads((folder / "a.jsonl").read_text()).items()}
+
+
+@pytest.mark.parametrize("name", ["molmo", p2s.Tokenizer([p2s.Point(), p2s.Label()], bins=99, num_classes=2)], ids=repr)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"polygons": [[[(100, 100), (500, 100), (500, 150), (150, 150), (150, 500), (100, 500)]]]},
+        {"rotated_boxes": [[300, 300, 500, 50, -0.8]]},
+    ],
+    ids=["concave", "rotated"],
+)
+def test_an_exported_click_must_be_on_its_shape_and_of_its_class(name, shape, tmp_path):
+    line = exported_line(Objects(**shape, labels=[1], **SIZE), name, tmp_path)
+    click = formats.from_text(line["solution"][0], name, **SIZE)
+    other_class = click.replace(labels=[0], texts=["Quit"])
+    only_in_its_box = click.replace(points=[[450, 450]])
+    paid = [Reward(name)([formats.to_text(one, name)], **line)[0] for one in (click, other_class, only_in_its_box)]
+    assert paid[:2] == [1, 0]
+    assert 0 < paid[2] < 0.05
+
+
 def test_an_object_without_a_label_is_of_any_class():
     named, bare = in_json([0, 0, 90, 90]), in_json([0, 0, 90, 90], label=None)
     assert rewards("qwen3-vl", bare, named) == rewards("qwen3-vl", named, bare) == [1]

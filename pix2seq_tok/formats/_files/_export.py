@@ -62,12 +62,12 @@ def export(
     memory, with an EXIF turn, or with more than 8 bits.
 
     Args:
-        annotations: A dataset, which is taken whole, or the path of one, whose training split is taken.
+        annotations: A dataset or its path, whose training split is taken. A selection of images is taken as it is.
         format: A format's name, a `Format`, a `Tokenizer` inside the language model, or the file of either.
         out: The file of JSON lines.
         trainer: "trl", "ms-swift" or "llamafactory". Without one, a line has an image, a prefix and a suffix.
-        prompts: A prompt for each image: a list in their order, a mapping from image ids or file names, or the `Path`
-            of such a mapping in JSON. One string is the prompt of all. `{}` in a prompt stands for the class names.
+        prompts: A prompt for each image: a list in their order, a mapping from image ids or file names, or the path
+            of a `.json` file of either. Another string is the prompt of all. `{}` stands for the class names.
         prefix: The prompt of every image that `prompts` does not name. By default it is the format's.
         classes: What `{}` names: "all" classes, those "present", or "each" in a line of its own. By default it is
             "all"; "present" where most objects have texts; and "each" where the format writes no labels.
@@ -82,7 +82,7 @@ def export(
         min_pixels: For qwen2.5-vl: the processor's lower limit on an image's area.
         max_pixels: Its upper limit.
         image_max_pixels: LLaMA-Factory's setting of that name, if you have changed it.
-        split: The split to take in place of the training split.
+        split: The split to take in place of the training split, or "all".
         images: The folder of the images, if they are not in a usual place.
         overwrite: Whether to replace a file that is not an earlier output of ours.
 
@@ -103,6 +103,8 @@ def export(
     dataset, report = training_images(annotations, split, images, as_polygons=writes_polygons(spec, task))
     chosen = task_for(spec, dataset, task)
     report.left_out["objects without this geometry"] += chosen.left_out
+    if isinstance(prompts, str) and _names_json_file(prompts):
+        prompts = Path(prompts)
     prompts_file = prompts if isinstance(prompts, os.PathLike) else None
     guard = Guard(annotations, dataset, file_of(format), prompts_file, files_of(processor), overwrite=overwrite)
 
@@ -126,6 +128,7 @@ def export(
         if isinstance(spec, Format) and spec.resized:
             rules.check_not_shrunk(int(np.rint(dataset.sizes).prod(axis=1).max(initial=0)))
     counter = TokenCounter(processor, spec)
+    writes_centres = chosen.name == "points" and not chosen.vertices and "points" not in dataset.column_types
     sampler = Sampler(
         dataset,
         spec,
@@ -140,6 +143,7 @@ def export(
         max_objects=max_objects,
         max_tokens=max_tokens,
         count_tokens=counter.count,
+        with_click_targets=writes_centres and trainer == "trl",
     )
     applies_exif = bool(rules and rules.applies_exif)
     image_files = ExportedImages(dataset, out, guard, applies_exif=applies_exif, needs_size=needs_size(spec))
@@ -174,6 +178,13 @@ def _check_options(classes: str | None, absent: float | None, max_objects: int |
         check_int("max_objects", max_objects, 1)
     if max_tokens is not None:
         check_int("max_tokens", max_tokens, 2)
+
+
+def _names_json_file(text: str) -> bool:
+    """A sentence may end in .json too, but it has spaces and is no file."""
+    if not text.lower().endswith(".json"):
+        return False
+    return " " not in text or os.path.isfile(text)  # noqa: PTH113 - Path raises for a sentence too long to be a name
 
 
 def _templates(
@@ -226,6 +237,7 @@ def _lines(sampler: Sampler, image_files: ExportedImages) -> Iterator[Line]:
                     prefix=sample.prompt,
                     suffix=sample.answer,
                     class_name=sample.class_name,
+                    click_targets=sample.click_targets,
                 )
             advance()
 

@@ -38,6 +38,7 @@ class Line(msgspec.Struct, omit_defaults=True):
     prefix: str | None = None
     suffix: str | None = None
     class_name: str | None = None  # where the prompt asks for one class or one text
+    click_targets: str | None = None  # for TRL alone, where points stand for shapes
 
 
 WRITTEN_KEYS = {*Line.__struct_fields__, "prompt", "completion", "solution", "messages", "images"}

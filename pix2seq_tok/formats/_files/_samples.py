@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from ..._base.errors import naming
 from ..._base.seeds import derive
-from ...columns import Annotations, Objects, plain_id
+from ...columns import Annotations, Column, Objects, Polygons, plain_id, solid_shapes
 from ...task import Task
 from ...tokenizer import Order, Tokenizer
 from .._convert import to_text
@@ -27,6 +28,7 @@ class Sample(NamedTuple):
     prompt: str
     answer: str
     class_name: str | None  # where the prompt asks for one class or one text
+    click_targets: str | None
 
 
 def share_with_texts(spec: Format | Tokenizer, annotations: Annotations) -> float:
@@ -96,6 +98,7 @@ class Sampler:
     max_objects: int | None
     max_tokens: int | None
     count_tokens: Callable[[str], int]
+    with_click_targets: bool
     present_lines: int = 0
     absent_lines: int = 0
 
@@ -113,6 +116,7 @@ class Sampler:
         seed = image_seed(self.seed, index)
         with naming(f"image {self.annotations.image_ids[index]}"):
             objects = answer_objects(original, self.spec, self.task, own_texts=self.own_texts)
+            objects = objects.replace(origins=Column.wrap(self.task.origins(original)))
             self.report.left_out["holes, which the format fills"] += count_filled_holes(self.spec, self.task, original)
             if self.order != "given" and len(objects):
                 objects = objects[self._orderer.encode(objects, order=self.order, seed=seed).index]
@@ -136,7 +140,22 @@ class Sampler:
         self.report.objects += len(objects)
         self.report.clipped += _count_outside(objects)
         prompt = self.templates[index].replace("{}", self._separator.join(names))
-        return Sample(index, prompt, to_text(objects, self.spec), class_name)
+        click_targets = self._click_targets(index, objects) if self.with_click_targets else None
+        return Sample(index, prompt, to_text(objects, self.spec), class_name, click_targets)
+
+    def _click_targets(self, index: int, objects: Objects) -> str:
+        """The shapes that an answer's points stand for, within which `metrics.Reward` takes a click as a hit.
+
+        They are the arguments of `Objects` as JSON in a string, since `datasets` cannot tell an empty list's type.
+        """
+        arguments: dict[str, Any] = {"boxes": [], "width": objects.width, "height": objects.height}
+        if len(objects):
+            originals = self.annotations[index][objects.column("origins").values]
+            arguments |= {"boxes": originals.extents(), "labels": objects.labels, "texts": objects.texts}
+            if list(originals.geometry()) != ["boxes"]:
+                outlines = Objects(polygons=Polygons.from_shapes(solid_shapes(originals)), width=1, height=1)
+                arguments |= {"polygons": outlines.polygons, "holes": outlines.holes}
+        return msgspec.json.encode(arguments, enc_hook=np.ndarray.tolist).decode()
 
     def _present_names(self, objects: Objects) -> list[str]:
         return self._in_order(objects.texts or [])

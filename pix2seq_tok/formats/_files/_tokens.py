@@ -46,7 +46,7 @@ def write_tokens(
     """Write a dataset as token ids, one line an image, with the tokenizer and the class names beside them.
 
     Args:
-        annotations: A dataset, which is taken whole, or the path of one, whose training split is taken.
+        annotations: A dataset or its path, whose training split is taken. A selection of images is taken as it is.
         tokenizer: A `Tokenizer` or its file. None makes the default one for `task`, `bins` and `columns`.
         out: The file of JSON lines, which `read_lines` reads.
         task: The geometry to write. By default it is boxes, where the dataset has them.
@@ -56,7 +56,7 @@ def write_tokens(
         seed: For a random order.
         max_tokens: Whole objects past this length are dropped, and counted.
         raw_ids: Write the dataset's category ids as labels, as Google's checkpoints expect.
-        split: The split to take in place of the training split.
+        split: The split to take in place of the training split, or "all".
         images: The folder of the images, if they are not in a usual place.
         overwrite: Whether to replace a file that is not an earlier output of ours.
 

@@ -68,6 +68,8 @@ class Trainer(NamedTuple):
         record |= {"images": [line.image], "image_id": line.image_id, "width": line.width, "height": line.height}
         if line.class_name is not None:
             record["class_name"] = line.class_name
+        if line.click_targets is not None:
+            record["click_targets"] = line.click_targets
         return record
 
     def side_files(self, out: Path) -> dict[Path, bytes]:
