@@ -14,7 +14,7 @@ def train(
     dataset: options.Dataset,
     out: Annotated[Path, Option(help="The folder of the run.", metavar="RUN")],
     task: Annotated[str | None, Option(help="The geometry to learn. Default: the richest.", metavar="NAME")] = None,
-    split: Annotated[str | None, Option(help="The split to learn from. Default: train.")] = None,
+    split: Annotated[str | None, Option(help="The split to learn from, or all. Default: train.")] = None,
     images: options.Images = None,
     config: Annotated[Path | None, Option(help="A YAML file that overrides any choice.", metavar="FILE")] = None,
     minutes: Annotated[

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from .._base.checks import Floats, Ints
 from .._base.progress import progress
 from .._base.seeds import derive
+from ._device import training_precision
 from ._encoder import Encoder
 from ._network import Batch
 from ._settings import CELL, PADDING, Settings
@@ -29,13 +30,13 @@ _GPU_RECORDS = 4  # times as many
 _CROP_SEEDS = 2**32  # apart from the epochs' seeds
 
 
-def encode(encoder: Encoder, pixels: Pixels) -> list[torch.Tensor]:
+def encode(encoder: Encoder, pixels: Pixels, precision: str) -> list[torch.Tensor]:
     """The backbone's stages for the cache: (height, width, channels) each, in half precision and in main memory."""
     device = next(encoder.parameters()).device
-    with torch.no_grad():
+    with torch.no_grad(), training_precision(device, precision):
         stages = encoder.stages(torch.from_numpy(pixels)[None].to(device))
     largest = torch.finfo(torch.half).max
-    return [stage[0].permute(1, 2, 0).clamp(-largest, largest).half().cpu().contiguous() for stage in stages]
+    return [stage[0].permute(1, 2, 0).float().clamp(-largest, largest).half().cpu().contiguous() for stage in stages]
 
 
 class Batches:
@@ -53,7 +54,9 @@ class Batches:
         return self.views.settings
 
     def load(self, view: View) -> View:
-        return view._replace(stages=encode(self.encoder, view.pixels)) if self.encoder.cacheable else view
+        if not self.encoder.cacheable:
+            return view
+        return view._replace(stages=encode(self.encoder, view.pixels, self.settings.precision))
 
     def after(self, done: int, cache_bytes: float) -> Iterator[Batch]:
         """The batches that follow `done` steps, with about `cache_bytes` of views in memory at most."""

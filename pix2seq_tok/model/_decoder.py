@@ -120,7 +120,7 @@ class Decoder(nn.Module):
         self.hints = None if settings.form == 1 else _Hints(dim)
         self.blocks = nn.ModuleList(Block(dim) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(dim)
-        self.head = Pointer(tok, dim, dropout=_POINTER_DROPOUT)
+        self.head = Pointer(tok, dim, dropout=_POINTER_DROPOUT, by_edges=settings.form != 1)
         self.pooling = 2 if settings.form == 1 else settings.window // _POOLED_SIDE
         nn.init.normal_(self.tokens.weight, std=_EMBEDDING_DEVIATION)
 
@@ -142,7 +142,8 @@ class Decoder(nn.Module):
         start = memory.tokens[0].shape[1]
         bins = self.head.bins
         is_bin = (ids >= bins.start) & (ids < bins.stop)
-        whole_record = self.head.read(ids, regions.windows)
+        sizes = regions.sizes[:, None]
+        whole_record = self.head.read(ids, regions.windows, None if self.hints is None else sizes)
         written = whole_record.since(start)
 
         x = self.tokens(ids.masked_fill(is_bin, bins.start)[:, start:])  # the pointer says which bin it was
@@ -151,4 +152,4 @@ class Decoder(nn.Module):
             x = x + self.hints.progress(whole_record, is_bin, start)
         for index, block in enumerate(self.blocks):
             x, memory.tokens[index] = block(x, memory.cells[index], memory.tokens[index])
-        return self.head.logits(self.norm(x), regions.features, written, regions.windows, regions.sizes[:, None])
+        return self.head.logits(self.norm(x), regions.features, written, regions.windows, sizes)

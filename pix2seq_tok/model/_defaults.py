@@ -30,11 +30,11 @@ _MAX_VERTICES = 64  # of a ring or a line; longer ones are simplified
 
 # On a CPU, a dataset of _USUAL_IMAGES gets _USUAL_PIXELS of crops, and other sizes follow a power law.
 _USUAL_IMAGES = 450
-_USUAL_PIXELS = 1500 * _BATCH_PIXELS
+_USUAL_PIXELS = 1350 * _BATCH_PIXELS
 _SIZE_EXPONENT = 0.25
 _GPU_FACTOR = 6
 _FINE_TUNING_FACTOR = 0.3  # such steps run the backbone too
-_REUSE = 4.0  # how many times each cached pixel is learnt from; encoding then takes about half of a CPU's time
+_REUSE = 4.2  # how many times each cached pixel is learnt from; encoding then takes about half of a CPU's time
 _SCALE_RANGE = (0.7, 1.1)
 
 
@@ -136,13 +136,8 @@ def _multiple(value: float, step: int) -> int:
 def _layout(task: Task) -> list[Any]:
     """The box comes first, so that the rest is looked for within it. A point or a rotated box needs none."""
     field = task.field()
-    box = Box("cxcywh")
-    if isinstance(field, Box):
-        layout = [box, Label()]
-    elif task.name in ("points", "rotated_boxes"):
-        layout = [field, Label()]
-    else:
-        layout = [box, Label(), field]
+    needs_box = task.name not in ("boxes", "points", "rotated_boxes")
+    layout = [Box("cxcywh"), Label(), field] if needs_box else [field, Label()]
     return msgspec.to_builtins(layout)  # type: ignore[no-any-return]
 
 

@@ -15,7 +15,7 @@ _DEVIATION = (0.229, 0.224, 0.225)
 _PROBE_SIDE = 64  # of the blank image that shows the stages' shapes
 _UNTRAINED_WIDTHS = (16, 32, 64, 128)
 _DETAIL_WIDTHS = (24, 48)
-_CHANNEL_DROPOUT = 0.1  # of a frozen backbone's features, which the neck sees many times
+_CHANNEL_DROPOUT = 0.05  # of a frozen backbone's features, which the neck sees many times
 
 
 def load_backbone(name: str, stages: int | None) -> Any:
@@ -190,7 +190,7 @@ class Encoder(nn.Module):
         for mixer, stage in zip(self.mixers[1:], coarser, strict=True):
             merged = mixer(stage + _resized(merged, stage.shape[2:]))
         cells = [side // STRIDE for side in images.shape[1:3]]
-        x = _resized(first + second, cells) + _resized(self.context(merged), cells)
+        x = _resized(first + _resized(second, first.shape[2:]), cells) + _resized(self.context(merged), cells)
         if self.detail is not None:
             x = self.detail(x, _normalized(images))
         return self.out(x)  # type: ignore[no-any-return]

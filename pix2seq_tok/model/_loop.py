@@ -16,38 +16,23 @@ from .._base.progress import progress
 from .._base.seeds import derive
 from . import _folder as files
 from ._batches import Batches
+from ._device import training_precision
 from ._network import Batch, Network
-from ._settings import UNTRAINED
+from ._optimizer import PREFIX, Optimizers
 from ._validation import Validation, advice, best_threshold, draw_curves, main_figures, write_report
 
-_BETAS = (0.9, 0.98)
-_WEIGHT_DECAY = 0.05
-_MAX_GRADIENT_NORM = 1.0
 # The learning rate rises, stays, and falls to zero. These are shares of the run.
 _WARM_UP = 0.05
 _DECAY = 0.7
 _FIXED_STATISTICS = 0.1  # at the end, BatchNorm uses the statistics that it will predict with
 _SAVE_SECONDS = 60
-_OPTIMIZER = "optimizer/"
 
 
 def loss_of(network: torch.nn.Module, batch: Batch) -> Tensor:
-    """The encoder runs in bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
     device = next(network.parameters()).device
     settings: Any = getattr(network, "module", network).settings
-    with torch.autocast(
-        "cuda" if device.type == "cuda" else "cpu", torch.bfloat16, is_half(device, settings.precision)
-    ):
+    with training_precision(device, settings.precision):
         return network(batch.to(device))  # type: ignore[no-any-return]
-
-
-def is_half(device: torch.device, precision: str) -> bool:
-    if precision != "auto":
-        return False
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    abilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
-    return device.type == "cpu" and bool(abilities.get("avx512_bf16"))
 
 
 @dataclass
@@ -64,23 +49,12 @@ class Trainer:
     def __post_init__(self) -> None:
         self.settings = self.network.settings
         self.history = self.state.history
-        self.weights = {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
-        backbone = [weight for name, weight in self.weights.items() if ".backbone." in name]
-        others = [weight for name, weight in self.weights.items() if ".backbone." not in name]
-        backbone_share = 1 if self.settings.encoder == UNTRAINED else self.settings.encoder_rate
-        groups: list[dict[str, Any]] = [{"params": backbone, "share": backbone_share}, {"params": others, "share": 1}]
-        self.optimizer = torch.optim.AdamW(groups, betas=_BETAS, weight_decay=_WEIGHT_DECAY, fused=True)
+        self.optimizers = Optimizers(self.network)
         self.best: metrics.Evaluation | None = None
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        self.network.load_state_dict({name: x for name, x in tensors.items() if not name.startswith(_OPTIMIZER)})
-        for name, value in tensors.items():
-            if name.startswith(_OPTIMIZER):
-                _, weight_name, key = name.split("/")
-                weight = self.weights[weight_name]
-                # The fused optimizer needs each moment laid out in memory as its weight is.
-                value = value.to(weight.device) if key == "step" else torch.empty_like(weight).copy_(value)
-                self.optimizer.state[weight][key] = value
+        self.network.load_state_dict({name: x for name, x in tensors.items() if not name.startswith(PREFIX)})
+        self.optimizers.restore(tensors)
 
     def fit(self, cache_bytes: float, reserve: float) -> None:
         """Train to the end of the budget. A budget in minutes keeps `reserve` seconds for the last validation."""
@@ -130,12 +104,8 @@ class Trainer:
 
         warm_up = max(spent, step / (self.settings.steps or 1)) / _WARM_UP
         rate = self.settings.learning_rate * min(warm_up, 1, (1 - spent) / _DECAY)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * group["share"]
-        self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        torch.nn.utils.clip_grad_norm_(self.weights.values(), _MAX_GRADIENT_NORM)
-        self.optimizer.step()
+        self.optimizers.step(rate)
         self.history.losses.append(round(loss.item(), 4))
 
     def _progress(self, step_seconds: float, reserve: float) -> float:
@@ -173,12 +143,7 @@ class Trainer:
         self.say(f"Step {step}: {', '.join(f'{name} {value:.3f}' for name, value in shown.items())}")
 
     def _save(self) -> None:
-        moments = {
-            f"{_OPTIMIZER}{name}/{key}": value
-            for name, weight in self.weights.items()
-            for key, value in self.optimizer.state.get(weight, {}).items()
-        }
-        files.write_state(self.folder, self.state, self.network.state_dict() | moments)
+        files.write_state(self.folder, self.state, self.network.state_dict() | self.optimizers.state())
 
     def _finish(self) -> None:
         if self.best is None:  # the best weights are from before the run was stopped

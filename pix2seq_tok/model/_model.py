@@ -13,6 +13,7 @@ import torch
 from .. import tiling
 from .._base.images import open_image, to_uint8
 from ..columns import Objects
+from ._device import choose_device
 from ._folder import BEST, LAST, Description, read_description, read_network
 from ._network import Network
 from ._settings import MAX_SIDE, Settings
@@ -165,17 +166,3 @@ def load(run: str | PathLike[str], *, weights: str = "best", device: str | torch
     description = read_description(folder)
     network = read_network(folder, description, BEST if weights == "best" else LAST)
     return Model(network.placed(choose_device(device)), description)
-
-
-def choose_device(device: str | torch.device | None) -> torch.device:
-    """The device that is asked for, or else NVIDIA's GPU, Apple's, or the CPU."""
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if device is None:
-        return torch.device(next(name for name, is_there in available.items() if is_there))
-    try:
-        chosen = torch.device(device)
-        torch.ones(1, device=chosen).item()
-    except (RuntimeError, AssertionError, ImportError):  # a torch that was built without CUDA asserts
-        choices = " or ".join(f'device="{name}"' for name, is_there in available.items() if is_there)
-        raise ValueError(f"The device {device} cannot be used on this machine. Pass {choices}.") from None
-    return chosen

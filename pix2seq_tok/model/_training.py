@@ -18,9 +18,10 @@ from ..columns import Annotations
 from . import _budget as budget
 from . import _folder as files
 from ._batches import Batches
+from ._device import choose_device, is_half
 from ._encoder import Encoder, build_backbone, load_backbone
-from ._loop import Trainer, is_half, loss_of
-from ._model import Model, choose_device, load
+from ._loop import Trainer, loss_of
+from ._model import Model, load
 from ._network import Network
 from ._plan import Data, Plan, at_most, divide, fingerprint, make_plan
 from ._settings import read_config, settings_from
@@ -71,7 +72,7 @@ def train(
         dataset: A dataset or its path.
         out: The folder of the run.
         task: The geometry to learn. By default it is the richest that describes the dataset.
-        split: The split to learn from. By default it is the training split.
+        split: The split to learn from, or "all". By default it is the training split.
         images: The folder of the images, if they are not in a usual place.
         validation: By default the dataset's validation split, or else a tenth that is held out.
         config: A YAML file or a dict, with only the keys to change.

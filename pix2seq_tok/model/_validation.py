@@ -45,7 +45,7 @@ class Validation:
             for index in range(len(self.images)):
                 image = self._cache.get(index) or Prepared.of(self.images.image(index), network.settings)
                 if network.encoder.cacheable and not image.stages:
-                    image = image._replace(stages=encode(network.encoder, image.pixels))
+                    image = image._replace(stages=encode(network.encoder, image.pixels, network.settings.precision))
                     size = image.pixels.nbytes + sum(stage.nbytes for stage in image.stages)
                     if size <= self.cache_bytes:
                         self.cache_bytes -= size

@@ -62,7 +62,8 @@ class Pointer(nn.Module):
     """Logits over the whole vocabulary, from a decoder's states and a (rows, `channels`, height, width) feature map.
 
     A state's dot product with each cell says where the next position is, and the state's own guesses narrow that
-    down. In training, the share `dropout` of later positions must do with the guesses alone.
+    down. In training, the share `dropout` of later positions must do with the guesses alone. With `by_edges`, each
+    side of a box is looked for along its whole length, since a box's corners rarely lie on the object.
     """
 
     bin_positions: Tensor  # (bins,)
@@ -71,11 +72,13 @@ class Pointer(nn.Module):
     is_position: Tensor
     is_size: Tensor
     is_first: Tensor  # of an object's first position
-    is_second: Tensor  # the second coordinate of a pair
+    is_second: Tensor  # the second coordinate of a point
     is_whole: Tensor  # the last coordinate of a position
     angle_features: Tensor  # (ids, 4)
 
-    def __init__(self, tok: Tokenizer, dim: int, channels: int | None = None, *, dropout: float = 0.0) -> None:
+    def __init__(
+        self, tok: Tokenizer, dim: int, channels: int | None = None, *, dropout: float = 0.0, by_edges: bool = False
+    ) -> None:
         super().__init__()
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}.")
@@ -85,7 +88,7 @@ class Pointer(nn.Module):
         self.dropout = dropout
         self.bins = next((slot.ids for slot in tok.slots if slot.measure in ("position", "size")), range(0))
         self._has_angles = any(slot.measure == "angle" for slot in tok.slots)
-        for name, table in _slot_tables(tok).items():
+        for name, table in _slot_tables(tok, by_edges).items():
             self.register_buffer(name, table, persistent=False)
 
         self.others = nn.Linear(dim, tok.vocab_size - max(len(self.bins) - 1, 0))  # the bins share one logit
@@ -102,8 +105,8 @@ class Pointer(nn.Module):
                 nn.init.zeros_(parameter)
         nn.init.normal_(self.slot.weight, std=_SLOT_DEVIATION)
 
-    def read(self, ids: Tensor, windows: Windows) -> Written:
-        """Follow (rows, steps) ids through the layout."""
+    def read(self, ids: Tensor, windows: Windows, sizes: Tensor | None = None) -> Written:
+        """Follow (rows, steps) ids through the layout. The (rows, 1, 2) `sizes` stand until it has written one."""
         bins = ids - self.bins.start
         is_bin = (bins >= 0) & (bins < len(self.bins))
         slots = self.slots.walk(ids) * is_bin  # a missing joint is nowhere
@@ -123,7 +126,7 @@ class Pointer(nn.Module):
             latest=latest,
             position=last_where(latest, is_whole, 0.5),
             anchor=anchor,
-            size=last_where(values, is_size & axes, _DEFAULT_SIZE).clamp(min=_MIN_SIZE),
+            size=last_where(values, is_size & axes, _DEFAULT_SIZE if sizes is None else sizes).clamp(min=_MIN_SIZE),
             is_position=is_whole[..., 0],
             is_anchor=(is_first & is_whole)[..., 0],
             spans=(values * is_size + (values - anchor).abs() * (is_position & ~is_first)) * axes,
@@ -255,7 +258,7 @@ def waves(numbers: Tensor) -> Tensor:
     return torch.cat([numbers, angles.sin(), angles.cos()], -1).flatten(-2)
 
 
-def last_where(values: Tensor, condition: Tensor, default: float) -> Tensor:
+def last_where(values: Tensor, condition: Tensor, default: Tensor | float) -> Tensor:
     """At each step of (rows, steps, 2) values, the one at the last step that met the condition."""
     steps = torch.arange(values.shape[1], device=values.device)[:, None]
     last_steps = torch.where(condition, steps, -1).cummax(1).values.expand_as(values)
@@ -269,7 +272,7 @@ def _leaning(positions: Tensor, guesses: Tensor, sharpness: Tensor) -> Tensor:
     return -(1 + first).sqrt() - (1 + second).sqrt()
 
 
-def _slot_tables(tok: Tokenizer) -> dict[str, Tensor]:
+def _slot_tables(tok: Tokenizer, by_edges: bool) -> dict[str, Tensor]:
     slots = list(tok.slots)
     is_second = [False] * (len(slots) + 1)
     for index, (slot, following) in enumerate(pairwise(slots)):
@@ -282,6 +285,8 @@ def _slot_tables(tok: Tokenizer) -> dict[str, Tensor]:
         angles = torch.arange(len(ids))[:, None] / len(ids) * torch.tensor([2, 4]) * math.pi
         angle_features[ids.start : ids.stop] = torch.cat([angles.sin(), angles.cos()], 1)
 
+    is_edge = torch.tensor([slot.far for slot in slots])
+    is_edge |= is_edge.roll(-2)  # a near side comes two slots before its far one
     is_position = torch.tensor([slot.measure == "position" for slot in slots])
     return {
         "bin_positions": torch.tensor(tok.quantizer.dequantize(range(tok.bins), tok.bins), dtype=torch.float32),
@@ -290,7 +295,7 @@ def _slot_tables(tok: Tokenizer) -> dict[str, Tensor]:
         "is_position": is_position,
         "is_size": torch.tensor([slot.measure == "size" for slot in slots]),
         "is_first": torch.tensor([index in tok.slots.first_position for index in range(len(slots))]),
-        "is_second": torch.tensor(is_second[:-1]),
+        "is_second": torch.tensor(is_second[:-1]) & ~(is_edge & by_edges),
         "is_whole": is_position & ~torch.tensor(is_second[1:]),
         "angle_features": angle_features,
     }

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from pix2seq_tok import Annotations, Objects, Polygon, metrics, model, readers
-from pix2seq_tok.model import _batches, _encoder, _network, _plan
+from pix2seq_tok.model import _batches, _encoder, _network, _optimizer, _plan
 
 
 @pytest.fixture
@@ -139,3 +139,16 @@ def test_a_ring_closes_even_if_the_decoder_never_would(parts):
     (predicted,) = network.detect([torch.randn(16, 4, 4)], min_score=0)
     assert len(predicted)
     assert all(3 <= len(ring) <= network.settings.max_vertices for (ring,) in predicted.polygons)
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3), (40, 8)])
+def test_muon_steps_about_as_far_along_every_singular_direction_of_the_gradient(shape):
+    weight = torch.zeros(shape, requires_grad=True)
+    left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)).flatten(1), False)
+    weight.grad = (left * torch.logspace(0, -2, 8) @ right).reshape(shape)
+    optimizer = _optimizer.Muon([weight], weight_decay=0)
+    optimizer.param_groups[0]["lr"] = 1
+    optimizer.step()
+    steps = (left.T @ -weight.detach().flatten(1) @ right.T).diag()
+    assert 0 < steps.max() < 2 * steps.min()
+    assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
