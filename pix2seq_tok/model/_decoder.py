@@ -22,6 +22,7 @@ _OCTAVES = 4  # of the sinusoids that tell attention where a cell is
 _POOLED_SIDE = 8  # attention and the summary see a window as this many cells a side
 _SUMMARY_CHANNELS = 24
 _USUAL_WINDOW = 64  # in pixels
+_MIN_SIZE = 0.25  # of the window. Guesses are made in units of an object's size, and a point has none.
 _MAX_VERTEX_NUMBER = 64  # later vertices of a ring share one embedding
 
 
@@ -143,7 +144,7 @@ class Decoder(nn.Module):
         bins = self.head.bins
         is_bin = (ids >= bins.start) & (ids < bins.stop)
         sizes = regions.sizes[:, None]
-        whole_record = self.head.read(ids, regions.windows, None if self.hints is None else sizes)
+        whole_record = self.head.read(ids, regions.windows, None if self.hints is None else sizes.clamp(min=_MIN_SIZE))
         written = whole_record.since(start)
 
         x = self.tokens(ids.masked_fill(is_bin, bins.start)[:, start:])  # the pointer says which bin it was

@@ -21,6 +21,7 @@ from ._settings import MARGIN, STRIDE, Settings
 
 _MIN_WINDOW = 4 * STRIDE  # in pixels
 _SAME_OBJECT_IOU = 0.55  # cells whose boxes overlap by more than this propose one object
+_MIN_VOTER_HEAT = 0.05  # so that a higher min_score only drops objects, and moves none
 _DECODED_AT_ONCE = 2**24  # numbers in the windows of one batch of objects
 
 # In training the decoder gets true boxes and true tokens, moved by about as much as its own will be off.
@@ -107,7 +108,7 @@ class Network(nn.Module):
         cells = self.heat_map.cells(features[None], self._size_unit(features))
         heat = cells.logits[0].sigmoid()
         boxes = torch.cat([cells.centres[0], cells.sizes[0]], 1) * _extent(features).repeat(2)
-        candidates = heat >= min_score
+        candidates = heat >= min(min_score, _MIN_VOTER_HEAT)
         boxes = boxes[candidates]
         heat = heat[candidates]
 
@@ -116,6 +117,7 @@ class Network(nn.Module):
         rectangles = torch.cat([centres - sizes / 2, sizes], 1)
         kept = cv2.dnn.NMSBoxes(rectangles.tolist(), heat.tolist(), 0, _SAME_OBJECT_IOU)
         peaks = torch.tensor(list(kept), dtype=torch.long, device=heat.device)
+        peaks = peaks[heat[peaks] >= min_score]
 
         voted = []
         for some in torch.split(peaks, max(_DECODED_AT_ONCE // (4 * len(heat) + 1), 1)):

@@ -60,7 +60,15 @@ def main_figures(evaluation: metrics.Evaluation) -> dict[str, float]:
 
 
 def best_threshold(evaluation: metrics.Evaluation, otherwise: float) -> float:
-    return evaluation.score_threshold if math.isfinite(evaluation.score_threshold) else otherwise
+    """Halfway between the lowest score that the best F1 keeps and the highest that it drops.
+
+    On a few images that gap is wide, and its upper end would drop objects of new images that are slightly less clear.
+    """
+    lowest_kept = evaluation.score_threshold
+    if not math.isfinite(lowest_kept):
+        return otherwise
+    scores = np.concatenate([objects.column("scores").values for objects in evaluation.predictions])
+    return float(lowest_kept + scores[scores < lowest_kept].max(initial=0)) / 2
 
 
 def write_report(folder: Path, evaluation: metrics.Evaluation) -> None:

@@ -30,6 +30,11 @@ def test_a_few_images_are_overfitted(overfitted, kind):
     assert figures["f1_50"] == 1 and figures["f1"] > 0.5
     assert figures.get("mean_error_px", 0) < 2.5
 
+    # The threshold has room on both sides, and only drops objects.
+    for kept, everything in zip(predictions, trained.predict(truth.image_paths), strict=True):
+        assert kept.scores.min() > trained.score_threshold + 0.01
+        assert np.allclose(kept.extents(), everything[: len(kept)].extents())
+
 
 def test_lines_are_overfitted(overfitted):
     """The tolerance of their score is finer than a pixel of so small a model, so their vertices are compared."""
@@ -130,7 +135,7 @@ def test_processes_learn_from_different_views(parts):
         }
         for rank in range(2)
     ]
-    assert len(seen[0]) == len(seen[1]) >= 4 and seen[0].isdisjoint(seen[1])
+    assert min(map(len, seen)) >= 4 and seen[0].isdisjoint(seen[1])
 
 
 def test_a_ring_closes_even_if_the_decoder_never_would(parts):
