@@ -75,23 +75,23 @@ class Task:
         Raises:
             ValueError: If the dataset has no such geometry, or none among `columns`.
         """
-        survey = _Survey(dataset)
+        contents = _Contents(dataset)
         allowed = None if columns is None else list(columns)
-        chosen = name or survey.default(allowed, prefer)
-        survey.require(chosen)
+        chosen = name or contents.default(allowed, prefer)
+        contents.require(chosen)
         if allowed is not None and chosen not in allowed:
             raise ValueError(f"The task {chosen} is not among {' and '.join(allowed)}. Choose one of those.")
 
         geometry = [chosen]
         required = [chosen]
-        if name is None and allowed is None and survey.has_parts(chosen) and not survey.present[chosen].all():
+        if name is None and allowed is None and contents.has_joints(chosen) and not contents.present[chosen].all():
             geometry = ["boxes", chosen]
             required = ["boxes"]
-        others = ["labels"] * bool(survey.num_classes)
+        others = ["labels"] if contents.num_classes else []
         if allowed is not None:
             others += [column for column in allowed if column == "texts"]
-        kind = survey.kinds.get(chosen) or _IMPLIED[chosen]
-        return survey.completed(Task(chosen, kind, (*geometry, *others), tuple(required)))
+        kind = contents.kinds.get(chosen) or _IMPLIED[chosen]
+        return contents.completed(Task(chosen, kind, (*geometry, *others), tuple(required)))
 
     @staticmethod
     def for_tokenizer(
@@ -108,19 +108,20 @@ class Task:
         Raises:
             ValueError: If the layout does not write `name` or any geometry, or the dataset does not have it.
         """
+        # Decoding an empty sequence gives each column that the layout writes, with its type.
         written = tok.decode([tok.bos_id, tok.eos_id], width=1, height=1).geometry()
-        columns = tuple(dict.fromkeys(part.column for part in (*tok.layout, *tok.prompt) if part.column))
-        survey = _Survey(dataset)
+        columns = tuple(dict.fromkeys(field.column for field in (*tok.layout, *tok.prompt) if field.column))
+        contents = _Contents(dataset)
         if not written and allow_text_only:
-            return survey.completed(Task("", Geometry, columns, ()))
+            return contents.completed(Task("", Geometry, columns, ()))
         if not written:
             raise ValueError("The layout has no geometry. Add a Box, Point, Keypoints or Polygon.")
         if name is not None and name not in written:
             raise ValueError(f"This is a tokenizer for {' and '.join(written)}, not {name}. Leave the task out.")
         most_detailed = next(iter(written))
         chosen = name or most_detailed
-        if survey.count:
-            survey.require(chosen)
+        if contents.count:
+            contents.require(chosen)
 
         # Joints can be written as missing, which is worth it where the record says something else about the object.
         joints_are_all = len(written) == 1 or tok.single
@@ -129,9 +130,10 @@ class Task:
             for column, values in written.items()
             if values.parts_seen() is None or (joints_are_all and column == most_detailed)
         ]
-        vertices = columns == ("points",) and "points" not in survey.kinds
-        vertices &= "polygons" in survey.kinds or not survey.count
-        return survey.completed(Task(chosen, type(written[chosen]), columns, tuple(required), vertices=vertices))
+        # A layout of bare points on a dataset of outlines is Pix2Poly's, and so writes their vertices.
+        vertices = columns == ("points",) and "points" not in contents.kinds
+        vertices &= "polygons" in contents.kinds or not contents.count
+        return contents.completed(Task(chosen, type(written[chosen]), columns, tuple(required), vertices=vertices))
 
     def keeps(self, objects: Objects) -> Bools:
         """Which of the objects `prepare` keeps."""
@@ -139,7 +141,7 @@ class Task:
 
     def origins(self, objects: Objects) -> Ints:
         """For each object that `prepare` returns, the index of the one that it comes from."""
-        if self._splits(objects):
+        if self._gives_vertices(objects):
             return ragged.owners(objects.column("polygons").all_rings().vertex_bounds)
         return np.flatnonzero(self.keeps(objects))
 
@@ -150,7 +152,7 @@ class Task:
         another point on the object where the centre is not. In a dataset of one class, every label is 0. Columns that
         the task does not need stay.
         """
-        if self._splits(objects):
+        if self._gives_vertices(objects):
             return self._as_vertices(objects)
         lacking = set(self.columns) - objects.column_types.keys()
         derived: dict[str, Any] = {}
@@ -206,13 +208,13 @@ class Task:
 
     def _keeps(self, objects: Objects | Batch, count: int) -> Bools:
         kept = np.ones(count, bool)
-        for name in ["polygons"] if self._splits(objects) else self.required:
+        for name in ["polygons"] if self._gives_vertices(objects) else self.required:
             present = _present(objects, name)
             if present is not None:  # where the whole column is lacking, its reader says so in an error
                 kept &= present
         return kept
 
-    def _splits(self, objects: Objects | Batch) -> bool:
+    def _gives_vertices(self, objects: Objects | Batch) -> bool:
         return self.vertices and "polygons" in objects.column_types and "points" not in objects.column_types
 
     def _as_vertices(self, objects: Objects) -> Objects:
@@ -226,32 +228,32 @@ class Task:
         return Objects(points=points, width=objects.width, height=objects.height, **columns)
 
 
-class _Survey:
+class _Contents:
     """What a dataset holds: for each geometry its type, and which of the objects have it."""
 
     def __init__(self, dataset: Sequence[Objects]) -> None:
-        # A batch is surveyed at once. The images of a list may differ in their columns.
-        self.parts: list[tuple[Objects | Batch, int]]
+        # A batch is one group. The images of a list may differ in their columns.
+        self.groups: list[tuple[Objects | Batch, int]]
         if isinstance(dataset, Batch):
-            self.parts = [(dataset, int(dataset.offsets[-1]))]
+            self.groups = [(dataset, int(dataset.offsets[-1]))]
         else:
             images = [dataset] if isinstance(dataset, Objects) else dataset
-            self.parts = [(objects, len(objects)) for objects in images]
-        self.count = sum(count for _, count in self.parts)
+            self.groups = [(objects, len(objects)) for objects in images]
+        self.count = sum(count for _, count in self.groups)
 
         self.columns: dict[str, list[Geometry]] = {}
-        for part, count in self.parts:
-            for name, column in part.geometry().items() if count or not self.count else ():
+        for group, count in self.groups:
+            for name, column in group.geometry().items() if count or not self.count else ():
                 self.columns.setdefault(name, []).append(column)
         self.kinds = {name: type(columns[0]) for name, columns in self.columns.items()}
-        if any("rle_masks" in part.column_types for part, _ in self.parts):
+        if any("rle_masks" in group.column_types for group, _ in self.groups):
             self.kinds.setdefault("polygons", BUILT_IN["polygons"])  # type: ignore[arg-type]
         self.present = {name: self._present(name) for name in self.kinds}
 
-        labelled = any("labels" in part.column_types for part, _ in self.parts)
+        labelled = any("labels" in group.column_types for group, _ in self.groups)
         labels = [
-            part.column("labels").values if "labels" in part.column_types else np.zeros(count, np.int64)
-            for part, count in self.parts
+            group.column("labels").values if "labels" in group.column_types else np.zeros(count, np.int64)
+            for group, count in self.groups
         ]
         self.labels = np.concatenate([np.zeros(0, np.int64), *labels])
         self.class_names = tuple(dataset.class_names) if isinstance(dataset, Annotations) else ()
@@ -280,7 +282,7 @@ class _Survey:
         if name not in available:
             raise ValueError(f"The dataset has no {name}. Choose the task {' or '.join(available)}.")
 
-    def has_parts(self, name: str) -> bool:
+    def has_joints(self, name: str) -> bool:
         return name in self.columns and self.columns[name][0].parts_seen() is not None
 
     def default(self, allowed: list[str] | None, prefer: str | None) -> str:
@@ -303,7 +305,7 @@ class _Survey:
         settings: dict[str, Any] = {}
         for column in self.columns.get(task.name, ()):
             settings |= column.field_settings()
-        kept = sum(int(task._keeps(part, count).sum()) for part, count in self.parts)
+        kept = sum(int(task._keeps(group, count).sum()) for group, count in self.groups)
         return dataclasses.replace(
             task,
             class_names=self.class_names,
@@ -316,7 +318,7 @@ class _Survey:
         if name not in self.present or not self.count:
             return True
         present = self.present[name]
-        if self.has_parts(name):
+        if self.has_joints(name):
             return bool(present.mean() >= _MIN_CLASS_SHARE)
         classes = np.unique(self.labels, return_inverse=True)[1]
         class_shares = np.bincount(classes, present) / np.bincount(classes)
@@ -324,8 +326,8 @@ class _Survey:
 
     def _present(self, name: str) -> Bools:
         flags = [np.zeros(0, bool)]
-        for part, count in self.parts:
-            present = _present(part, name)
+        for group, count in self.groups:
+            present = _present(group, name)
             flags.append(np.zeros(count, bool) if present is None else present)
         return np.concatenate(flags)
 

@@ -81,7 +81,11 @@ class Annotations(Batch):
         sources: Sequence[Path] = (),
         value_names: dict[str, list[str]] | None = None,
     ) -> None:
-        """For readers, whose columns are valid already. `from_objects` is the way to a dataset of your own."""
+        """For readers, whose columns are valid already. `from_objects` is the way to a dataset of your own.
+
+        `rows` are the offsets: image i has the objects from `rows[i]` up to `rows[i + 1]`. `areas`, `difficult` and
+        `masks` have one entry an object, and become the columns that only `ground_truth` shows.
+        """
         self.image_ids = image_ids
         self.class_names = class_names
         self.category_ids = category_ids

@@ -7,7 +7,7 @@ from ._field import field_type as field_type
 from ._field import fields_for as fields_for
 from ._field import is_built_in as is_built_in
 from ._frames import Frames
-from ._frames import Source as Source
+from ._frames import ObjectSource as ObjectSource
 from ._keypoints import Keypoints
 from ._label import Label
 from ._marker import Marker

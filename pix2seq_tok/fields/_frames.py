@@ -20,8 +20,8 @@ class Frames:
     _rule: tuple[Quantizer, int]  # with the number of bins
 
     def __init__(self, rows: Ints, sizes: Floats, count: int) -> None:
-        self._rows = rows
-        self._sizes = sizes
+        self._offsets = rows  # image i has the objects from _offsets[i] up to _offsets[i + 1]
+        self._sizes = sizes  # (images, 2)
         self._count = count
 
     def __len__(self) -> int:
@@ -31,7 +31,7 @@ class Frames:
     @property
     def sizes(self) -> Floats:
         """(objects, 2): the width and height of each object's image."""
-        return np.repeat(self._sizes, ragged.lengths(self._rows), axis=0)
+        return np.repeat(self._sizes, ragged.lengths(self._offsets), axis=0)
 
     def clip(self, xy: Floats) -> Floats:
         """(objects, M, 2) points moved into their image. Their objects then count as reaching outside it."""
@@ -46,8 +46,8 @@ class Frames:
 
     def error(self, number: Any, message: str) -> ValueError:
         """An error to raise, which names the object with this number by its image and its index there."""
-        row = int(np.searchsorted(self._rows, number, "right")) - 1
-        return ValueError(f"{self._image(row)}object {number - self._rows[row]}: {message}")
+        row = int(np.searchsorted(self._offsets, number, "right")) - 1
+        return ValueError(f"{self._image(row)}object {number - self._offsets[row]}: {message}")
 
     def _image(self, row: int) -> str:
         return "" if self._first is None else f"image {self._first + row}, "
@@ -58,10 +58,11 @@ def _one_frame(count: int, width: float, height: float) -> tuple[Ints, Floats]:
     return np.array((0, count)), np.array(((width, height),), np.float64)
 
 
-class Source(Frames):
+class ObjectSource(Frames):
     """The objects to be written: a flat batch, or a list whose columns are joined as they are asked for.
 
-    With `first=None`, `images` is one image.
+    `first` is the index of the first image, for errors. With None, `images` is one image. `user` names what needs the
+    columns, also for errors.
     """
 
     def __init__(self, images: Iterable[Objects], first: int | None = 0, user: str = "the layout") -> None:
@@ -72,30 +73,30 @@ class Source(Frames):
         self._stores: list[Any]  # those that hold objects
         if type(images) is Objects and first is None:  # the one image of `encode`, spelt out for speed
             self.images = self._stores = [images]
-            self._rows, self._sizes = _one_frame(images._count, images.width, images.height)
+            self._offsets, self._sizes = _one_frame(images._count, images.width, images.height)
         elif isinstance(images, Batch):
             self.images = images
             self._stores = [images]
-            self._rows = images.offsets
+            self._offsets = images.offsets
             self._sizes = images.sizes
         else:
             self.images, counts = image_list([images] if first is None else images)  # type: ignore[list-item]
             self._stores = self.images if all(counts) else [image for image in self.images if image._count]
-            self._rows = ragged.offsets(np.fromiter(counts, np.int64, len(counts)))
+            self._offsets = ragged.offsets(np.fromiter(counts, np.int64, len(counts)))
             self._sizes = sizes_of(self.images)
-        self._count = self._rows.item(-1)
+        self._count = self._offsets.item(-1)
 
-    def groups(self, columns: list[str], most: int) -> Iterator["Source"]:
-        """Consecutive images of a list, with about `most` values of these columns a group."""
+    def groups(self, columns: list[str], limit: int) -> Iterator["ObjectSource"]:
+        """Consecutive images of a list, with about `limit` values of these columns a group."""
         start = size = 0
         for i, image in enumerate(self.images if isinstance(self.images, list) else ()):
             cost = sum(value_count(image._columns.get(name, [])) for name in columns)
-            if size and size + cost > most:
-                yield Source(self.images[start:i], start)
+            if size and size + cost > limit:
+                yield ObjectSource(self.images[start:i], start)
                 start = i
                 size = 0
             size += cost
-        yield Source(self.images[start:], start) if start else self
+        yield ObjectSource(self.images[start:], start) if start else self
 
     def column(self, name: str) -> Any:
         """The typed column of all the objects, of which there must be one or more. It may be the caller's own."""

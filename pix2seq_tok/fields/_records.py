@@ -10,7 +10,7 @@ from .._base.checks import Floats, Ints
 from ..columns import Column
 from ..grammar import COORD, Codebook, Grammar, Quantizer, Slot, kernels, slots_in
 from ._field import Field, Run, is_built_in
-from ._frames import Frames, Source
+from ._frames import Frames, ObjectSource
 
 _NO_BOUNDS = np.zeros(0, np.int64)
 
@@ -23,12 +23,14 @@ class _Part(NamedTuple):
 
 
 class Records:
+    """Writes and reads the records of a list of fields. Pixels become bins in the kernels of `grammar/_values.py`."""
+
     def __init__(self, fields: Sequence[Field], grammar: Grammar, book: Codebook, quantizer: Quantizer, bins: int):
         self._width = grammar.width
         self._kinds = book.kinds
         self._rule = (quantizer, bins)
-        there, self._back = quantizer._arguments(bins)
-        self._there = (int(book.first.get(COORD, 0)), bins - 1, *there)
+        to_bins, self._to_pixels = quantizer._arguments(bins)
+        self._to_bins = (int(book.first.get(COORD, 0)), bins - 1, *to_bins)
         self.parts = []
         for field, entry in zip(fields, grammar.entries, strict=True):
             pattern = field.slots()
@@ -36,8 +38,12 @@ class Records:
             walk = None if slots == list(pattern) else (grammar.table.step, grammar.state_slots, entry)
             self.parts.append(_Part(field, slots, kernels.rules_for(slots, book), walk))
 
-    def write(self, source: Source) -> tuple[Ints, int, Ints]:
-        """The flat tokens of a record an object: of the returned width each, or if that is 0, as the offsets say."""
+    def write(self, source: ObjectSource) -> tuple[Ints, int, Ints]:
+        """One record an object, as `(ids, width, bounds)`.
+
+        The records are end to end in `ids`. Each has `width` tokens, or if that is 0, record i is
+        `ids[bounds[i] : bounds[i + 1]]`.
+        """
         count = source._count
         source._rule = self._rule
         source._outside = np.zeros(count, bool)
@@ -54,8 +60,11 @@ class Records:
             ids = np.empty(bounds[-1], np.int64)
             cursors = bounds[:-1].copy()
         for part, values in zip(self.parts, written):  # noqa: B905 - the keyword costs as much as a small image's bins
-            shared = (part.rules, source._rows, source._sizes, ids, cursors, source._outside, self._there)
-            at = kernels.write_runs(*values, *shared) if part.walk else kernels.write_columns(values, *shared)  # type: ignore[call-arg]
+            shared = (part.rules, source._offsets, source._sizes, ids, cursors, source._outside, self._to_bins)
+            if isinstance(values, Run):
+                at = kernels.write_runs(values.values, values.slots, values.offsets, *shared)
+            else:
+                at = kernels.write_columns(values, *shared)
             if at != kernels.WRITTEN:
                 source.recheck()
                 raise _fault(part, values, at, source)
@@ -68,7 +77,7 @@ class Records:
         frames._rule = self._rule
         frames._outside = np.zeros(len(records), bool)
         for field, _, rules, walk in self.parts:
-            shared = (cursors, ids, rules, frames._rows, frames._sizes, *self._back)
+            shared = (cursors, ids, rules, frames._offsets, frames._sizes, *self._to_pixels)
             if walk:
                 values: Any = Run(*kernels.read_runs(*shared, records[:, 1].copy(), self._kinds, *walk))
             else:
@@ -87,11 +96,11 @@ class Records:
         one = np.array([0, 1])
         rules = self.parts[field].rules[slot : slot + 1]
         return kernels.read_columns(
-            one[:1].copy(), np.array([token]), rules, one, np.array([size], float), *self._back
+            one[:1].copy(), np.array([token]), rules, one, np.array([size], float), *self._to_pixels
         ).item()
 
 
-def _written(part: _Part, source: Source) -> Any:
+def _written(part: _Part, source: ObjectSource) -> Any:
     """A field's values, checked so far that the kernels stay within their arrays."""
     field = part.field
     count = source._count
@@ -118,7 +127,7 @@ def _written(part: _Part, source: Source) -> Any:
     )
 
 
-def _fault(part: _Part, values: Any, at: int, source: Source) -> ValueError:
+def _fault(part: _Part, values: Any, at: int, source: ObjectSource) -> ValueError:
     number: Any
     if part.walk:
         number = np.searchsorted(values.offsets, at, "right") - 1

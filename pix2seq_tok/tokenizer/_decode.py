@@ -18,7 +18,7 @@ class Parsed(NamedTuple):
     ids: Ints  # all rows, end to end
     bounds: Ints  # where each row starts in `ids`
     records: Ints  # (records, 2): where each complete record starts and stops in `ids`
-    rows: Ints  # where each row starts in `records`
+    record_bounds: Ints  # where each row starts in `records`
     problems: list[tuple[int, Problem]]  # with their row
 
 
@@ -71,7 +71,7 @@ def find_records(plan: Plan, ids: Ints, bounds: Ints, errors: Errors, *, named: 
     book = plan.book
     grammar = plan.grammar
     kinds = parse.kinds_of(ids, book.kinds)
-    records, rows, faults = parse.parse(
+    records, record_bounds, faults = parse.parse(
         ids,
         bounds,
         kinds,
@@ -89,7 +89,7 @@ def find_records(plan: Plan, ids: Ints, bounds: Ints, errors: Errors, *, named: 
         if errors == "raise":
             raise strict_error(problem, row if named else None)
         problems.append((row, problem))
-    return Parsed(ids, bounds, records, rows, problems)
+    return Parsed(ids, bounds, records, record_bounds, problems)
 
 
 def without_noise(plan: Plan, parsed: Parsed) -> Parsed:
@@ -97,16 +97,18 @@ def without_noise(plan: Plan, parsed: Parsed) -> Parsed:
         return parsed
     seen = ragged.offsets((parsed.ids == plan.book.vocab.noise).astype(np.int64))
     real = seen[parsed.records[:, 0]] == seen[parsed.records[:, 1]]
-    return parsed._replace(records=parsed.records[real], rows=ragged.offsets(real.astype(np.int64))[parsed.rows])
+    record_bounds = ragged.offsets(real.astype(np.int64))[parsed.record_bounds]
+    return parsed._replace(records=parsed.records[real], record_bounds=record_bounds)
 
 
 def read_objects(plan: Plan, parsed: Parsed, width: Any, height: Any, **more_columns: Column) -> list[Objects]:
     """One `Objects` a row."""
-    sizes = np.empty((len(parsed.rows) - 1, 2))
+    sizes = np.empty((len(parsed.record_bounds) - 1, 2))
     widths = image_sides("width", width, sizes[:, 0])
     heights = image_sides("height", height, sizes[:, 1])
-    columns = plan.records.read(parsed.ids, parsed.records, Frames(parsed.rows, sizes, len(parsed.records)))
-    images = split(*stored(columns | more_columns), parsed.rows.tolist(), widths, heights)
+    frames = Frames(parsed.record_bounds, sizes, len(parsed.records))
+    columns = plan.records.read(parsed.ids, parsed.records, frames)
+    images = split(*stored(columns | more_columns), parsed.record_bounds.tolist(), widths, heights)
     for row, problem in parsed.problems:
         images[row].problems.append(problem)
     return images

@@ -1,7 +1,7 @@
 """Objects to ids: write the records, order them, drop what does not fit, frame the rest."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._base.jit import light_kernel
 from .._base.seeds import FIRST_VERTEX, ORDER, Seeds, as_seeds, draw, shuffle, uniforms
 from .._base.truncation import METHODS, truncate
 from ..columns import OUTLINE, Boxes, Geometry, Objects
-from ..fields import Source
+from ..fields import ObjectSource
 from ._options import checked
 from ._plan import Plan
 
@@ -24,14 +24,21 @@ _NO_INTS = np.zeros(0, np.int64)
 _GROUP = 2**17
 
 
-# Encoded images, end to end, with no padding: their ids, the object that fills each record, and (4, rows) counts of
-# tokens, and of objects kept, dropped and clipped.
-Rows = tuple[Ints, Ints, Ints]
+class Rows(NamedTuple):
+    """Encoded images, end to end and without padding. The four counts have one entry an image."""
+
+    ids: Ints
+    origins: Ints  # for each record, the index of its object in its image
+    lengths: Ints  # in tokens, with BOS and EOS
+    kept: Ints
+    dropped: Ints
+    clipped: Ints  # kept objects with a coordinate moved to the image's edge
 
 
-def encode_rows(plan: Plan, images: Iterable[Objects] | Source, seeds: Any, given: Mapping[str, Any]) -> Rows:
+def encode_rows(plan: Plan, images: Iterable[Objects] | ObjectSource, seeds: Any, given: Mapping[str, Any]) -> Rows:
+    """One row an image. `given` holds the options of `Tokenizer.encode` that the caller passed."""
     options = checked(given)
-    source = images if isinstance(images, Source) else Source(images)
+    source = images if isinstance(images, ObjectSource) else ObjectSource(images)
     if seeds is not None:
         seeds = as_seeds(seeds, len(source._sizes))
     elif "random" in given.values():
@@ -39,49 +46,52 @@ def encode_rows(plan: Plan, images: Iterable[Objects] | Source, seeds: Any, give
         raise ValueError(f'{name}="random" needs a seed. Pass seed=, or for a batch seeds= with one a row.')
     else:
         seeds = np.zeros(len(source._sizes), np.uint64)
-    if len(seeds) < 2 or options["max_objects"] is options["max_tokens"] is options["max_vertices"] is None:
+    if len(seeds) < 2 or all(options[limit] is None for limit in ("max_objects", "max_tokens", "max_vertices")):
         return _encode(plan, source, seeds, options)
     groups = [
         _encode(plan, part, seeds[part._first :][: len(part._sizes)], options)
         for part in source.groups(plan.columns, _GROUP)
     ]
-    ids, index, stats = (np.concatenate(parts, axis=-1) for parts in zip(*groups, strict=True))
-    return ids, index, stats
+    return Rows(*(np.concatenate(parts) for parts in zip(*groups, strict=True)))
 
 
-def _encode(plan: Plan, source: Source, seeds: Seeds, options: Mapping[str, Any]) -> Rows:
-    order, max_objects, max_tokens, truncation, out_of_range, *form = options.values()
-    max_objects = _UNLIMITED if max_objects is None else int(max_objects)
+def _encode(plan: Plan, source: ObjectSource, seeds: Seeds, options: Mapping[str, Any]) -> Rows:
+    order = options["order"]
+    max_tokens = options["max_tokens"]
+    max_objects = _UNLIMITED if options["max_objects"] is None else int(options["max_objects"])
     if source._count * plan.grammar.width > MAX_LENGTH and max_tokens is None:
-        _check_length(np.minimum(np.diff(source._rows), max_objects) * plan.grammar.width + 2)
+        _check_length(np.minimum(np.diff(source._offsets), max_objects) * plan.grammar.width + 2)
 
-    if form != ["given", "given", None]:
-        _reform(plan, source, seeds, *form)
+    outline_options = (options["winding"], options["first_vertex"], options["max_vertices"])
+    if outline_options != ("given", "given", None):
+        _reform(plan, source, seeds, *outline_options)
     records = plan.records.write(source)
-    if out_of_range == "raise" and source._outside.any():
+    if options["out_of_range"] == "raise" and source._outside.any():
         remedy = 'Check width and height, or pass out_of_range="clip" or "drop".'
         raise source.error(source._outside.argmax(), f"it reaches outside the image. {remedy}")
 
-    ids, index, stats = _arrange(
+    arrays = _arrange(
         *records,
-        source._rows,
+        source._offsets,
         _ORDERS.get(order, _SORTED),
         _NO_INTS if order in _ORDERS else _sorted(plan, source, order),
         seeds,
         source._outside,
-        out_of_range == "drop",
+        options["out_of_range"] == "drop",
         max_objects,
         _UNLIMITED if max_tokens is None else int(max_tokens) - 2,
-        METHODS[truncation],
+        METHODS[options["truncation"]],
         plan.book.vocab.bos,
         plan.book.vocab.eos,
     )
-    if plan.single and stats[1].max(initial=0) > 1:
+    rows = Rows(*arrays)
+    if plan.single and rows.kept.max(initial=0) > 1:
+        second_object = source._offsets[rows.kept.argmax()] + 1
         remedy = "Encode each on its own, as encode_batch(list(objects)) does."
-        raise source.error(source._rows[stats[1].argmax()] + 1, f"this tokenizer takes one object a sequence. {remedy}")
-    if len(ids) > MAX_LENGTH:
-        _check_length(stats[0])
-    return ids, index, stats
+        raise source.error(second_object, f"this tokenizer takes one object a sequence. {remedy}")
+    if len(rows.ids) > MAX_LENGTH:
+        _check_length(rows.lengths)
+    return rows
 
 
 def _check_length(lengths: Ints) -> None:
@@ -91,14 +101,16 @@ def _check_length(lengths: Ints) -> None:
         )
 
 
-def _geometry(plan: Plan, source: Source) -> dict[str, Geometry]:
+def _geometry(plan: Plan, source: ObjectSource) -> dict[str, Geometry]:
     columns = {name: source.column(name) for name in plan.columns if source._count}
     return {name: column for name, column in columns.items() if isinstance(column, Geometry)}
 
 
-def _reform(plan: Plan, source: Source, seeds: Seeds, winding: str, first_vertex: str, max_vertices: Any) -> None:
+def _reform(plan: Plan, source: ObjectSource, seeds: Seeds, winding: str, first_vertex: str, max_vertices: Any) -> None:
+    """Turn, restart and simplify the outlines as the options say. The source then gives the changed ones."""
+
     def draws(offsets: Ints) -> Any:
-        return uniforms(seeds, FIRST_VERTEX, np.diff(offsets[source._rows]))
+        return uniforms(seeds, FIRST_VERTEX, np.diff(offsets[source._offsets]))
 
     fields = {field.column: field for field in plan.layout}
     for name, column in _geometry(plan, source).items():
@@ -106,7 +118,7 @@ def _reform(plan: Plan, source: Source, seeds: Seeds, winding: str, first_vertex
         source.changed[name] = fields[name].kept(column).reformed(winding, first_vertex, limit, draws)
 
 
-def _sorted(plan: Plan, source: Source, order: str) -> Ints:
+def _sorted(plan: Plan, source: ObjectSource, order: str) -> Ints:
     """The objects, sorted within each image. Ties keep the given order."""
     boxes = source.extents()
     if boxes is None:
@@ -117,7 +129,7 @@ def _sorted(plan: Plan, source: Source, order: str) -> Ints:
     if order == "area":
         outlines = sorted((c for c in _geometry(plan, source).values() if c.detail >= OUTLINE), key=lambda c: -c.detail)
         keys = [-(outlines[0] if outlines else Boxes.wrap(boxes)).magnitudes()]
-    return np.lexsort([*keys, ragged.owners(source._rows)])
+    return np.lexsort([*keys, ragged.owners(source._offsets)])
 
 
 @light_kernel
@@ -125,7 +137,7 @@ def _arrange(
     tokens: Ints,
     width: int,
     bounds: Ints,
-    rows: Ints,
+    offsets: Ints,
     order: int,
     presorted: Ints,
     seeds: Seeds,
@@ -136,15 +148,22 @@ def _arrange(
     method: int,
     bos: int,
     eos: int,
-) -> tuple[Ints, Ints, Ints]:
+) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
+    """The arrays of `Rows`, from records as `Records.write` returns them. `budget` is the tokens left for records."""
     ids = np.empty(len(tokens) + 2 * len(seeds), np.int64)
-    index = np.empty(rows[-1], np.int64)
-    stats = np.zeros((4, len(seeds)), np.int64)
-    written = kept = 0
+    origins = np.empty(offsets[-1], np.int64)
+    lengths = np.zeros(len(seeds), np.int64)
+    kept = np.zeros(len(seeds), np.int64)
+    dropped = np.zeros(len(seeds), np.int64)
+    clipped = np.zeros(len(seeds), np.int64)
+    token_count = 0
+    record_count = 0
     for row in range(len(seeds)):
-        first = rows[row]
-        total = rows[row + 1] - rows[row]
-        chosen = index[kept : kept + total]
+        first = offsets[row]
+        total = offsets[row + 1] - first
+
+        # Put the image's objects in order.
+        chosen = origins[record_count : record_count + total]
         for i in range(total):
             chosen[i] = presorted[first + i] - first if order == _SORTED else i
             if order == _REVERSE:
@@ -152,13 +171,15 @@ def _arrange(
         if order == _RANDOM:
             shuffle(chosen, draw(seeds[row], ORDER))
 
+        # Move those that stay to the front of `chosen`.
         count = total
         if drop_outside:
             count = 0
             for i in chosen:
                 chosen[count] = i
                 count += not outside[first + i]
-        if count > max_objects or (total * width if width else bounds[first + total] - bounds[first]) > budget:
+        cost_of_all = total * width if width else bounds[first + total] - bounds[first]
+        if count > max_objects or cost_of_all > budget:
             costs = np.empty(count, np.int64)
             before = chosen.copy()
             for i in range(count):
@@ -168,23 +189,25 @@ def _arrange(
                 chosen[count] = before[turn]
                 count += 1
 
-        ids[written] = bos
-        at = written + 1
-        clipped = 0
+        # Copy their records between BOS and EOS.
+        ids[token_count] = bos
+        at = token_count + 1
+        clipped_count = 0
         for i in range(count):
             number = first + chosen[i]
-            start, length = (number * width, width) if width else (bounds[number], bounds[number + 1] - bounds[number])
+            start = number * width if width else bounds[number]
+            length = width if width else bounds[number + 1] - start
             for k in range(length):
                 ids[np.uint64(at + k)] = tokens[np.uint64(start + k)]  # unsigned: no check for a negative index
             at = at + length
-            clipped = clipped + int(outside[np.uint64(number)])
+            clipped_count = clipped_count + int(outside[np.uint64(number)])
         ids[at] = eos
-        stats[3, row] = clipped
-        stats[0, row] = at + 1 - written
-        stats[1, row] = count
-        stats[2, row] = total - count
-        written = at + 1
-        kept = kept + count
-    if kept < len(index):
-        return ids[:written].copy(), index[:kept].copy(), stats  # let go of the room that was not used
-    return ids, index, stats
+        lengths[row] = at + 1 - token_count
+        kept[row] = count
+        dropped[row] = total - count
+        clipped[row] = clipped_count
+        token_count = at + 1
+        record_count = record_count + count
+    if record_count < len(origins):  # let go of the room that was not used
+        return ids[:token_count].copy(), origins[:record_count].copy(), lengths, kept, dropped, clipped
+    return ids, origins, lengths, kept, dropped, clipped

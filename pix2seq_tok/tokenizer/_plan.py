@@ -10,6 +10,15 @@ UNSLOTTED_ROLES = ("eos", "noise_box", "prompt", "pad")
 
 
 class Plan:
+    """What a `Tokenizer` works out once from its layout.
+
+    Attributes:
+        grammar: The table of states for the layout.
+        book: Which ids stand for bins, classes and the other kinds of token.
+        records: Writes objects as tokens and reads them back. `prompt_records` does so for the prompt.
+        slots: What each token of a sequence stands for, for embeddings, heads and losses.
+    """
+
     def __init__(
         self,
         layout: Sequence[Field],
@@ -42,19 +51,20 @@ class Plan:
 
         named = _named_ranges(slots)
         self.grammar = Grammar([(f.column, f.slots()) for f in self.layout], list(named), noise, single)
-        self._opening = (
-            Grammar([(f.column, f.slots()) for f in self.prompt], list(named), False, True) if prompt else None
-        )
+        prompt_grammar = None
+        if prompt:
+            prompt_slots = [(field.column, field.slots()) for field in self.prompt]
+            prompt_grammar = Grammar(prompt_slots, list(named), noise=False, single=True)
         if noise and NOISE not in self.grammar.used and not texts:
             raise ValueError("noise=True adds a class, but the layout has no Label. Add one.")
         taken = [slot.role for slot in self.grammar.slots if slot.role in UNSLOTTED_ROLES]
         if taken:
             raise ValueError(f"{taken[0]!r} names a loss weight, so it cannot be a column or a role. Choose another.")
-        used = self.grammar.used | (self._opening.used if self._opening else set()) | ({NOISE} if noise else set())
+        used = self.grammar.used | (prompt_grammar.used if prompt_grammar else set()) | ({NOISE} if noise else set())
         self.book = Codebook(vocab, used, named, bins, num_classes, self.text)
         self.records = Records(self.layout, self.grammar, self.book, quantizer, bins)
-        self.prompt_records = self._opening and Records(self.prompt, self._opening, self.book, quantizer, bins)
-        self.slots = SlotTable(self.grammar, self._opening, self.book)  # at once: torch.compile cannot trace this
+        self.prompt_records = prompt_grammar and Records(self.prompt, prompt_grammar, self.book, quantizer, bins)
+        self.slots = SlotTable(self.grammar, prompt_grammar, self.book)  # at once: torch.compile cannot trace this
 
 
 def _fields(name: str, fields: Any) -> tuple[Field, ...]:

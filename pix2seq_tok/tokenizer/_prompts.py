@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.checks import Ints
 from ..columns import Objects, unchecked
-from ..fields import Source
+from ..fields import ObjectSource
 from ._decode import one_row
 from ._plan import Plan
 
@@ -29,7 +29,7 @@ def prompt_rows(plan: Plan, prompts: Sequence[Any]) -> list[Ints]:
             if rows[-1].min(initial=0) < 0 or plan.book.vocab.bos in rows[-1]:
                 raise ValueError(f"prompt {number} holds BOS or a negative id. Pass it without padding or BOS.")
     if plan.prompt_records and records:
-        tokens, width, bounds = plan.prompt_records.write(Source(records, user="the prompt"))
+        tokens, width, bounds = plan.prompt_records.write(ObjectSource(records, user="the prompt"))
         for number, row in zip(record_rows, np.split(tokens, len(records) if width else bounds[1:-1]), strict=True):
             rows[number] = row
     return rows

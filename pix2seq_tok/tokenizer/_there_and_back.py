@@ -24,16 +24,17 @@ class ThereAndBack(NamedTuple):
 def there_and_back(tok: Tokenizer, images: Sequence[Objects], max_tokens: int | None) -> ThereAndBack:
     """Rows stay unpadded, so one long row costs only its own length. With `single`, each object is a sequence."""
     sequences = [one for objects in images for one in objects] if tok.single else images
-    ids, origins, (lengths, kept, _, clipped) = encode_rows(tok._plan, sequences, None, {"max_tokens": max_tokens})
-    parsed = find_records(tok._plan, ids, ragged.offsets(lengths), "raise", named=True)
+    rows = encode_rows(tok._plan, sequences, None, {"max_tokens": max_tokens})
+    origins = rows.origins
+    parsed = find_records(tok._plan, rows.ids, ragged.offsets(rows.lengths), "raise", named=True)
     if tok.single:
         offsets = ragged.offsets(np.array([len(objects) for objects in images], np.int64))
-        origins = ragged.ranks(offsets)[kept > 0]
-        parsed = parsed._replace(rows=parsed.rows[offsets])
+        origins = ragged.ranks(offsets)[rows.kept > 0]
+        parsed = parsed._replace(record_bounds=parsed.record_bounds[offsets])
     sizes = np.array([(objects.width, objects.height) for objects in images], float).reshape(-1, 2)
     decoded = read_objects(tok._plan, parsed, sizes[:, 0], sizes[:, 1])
-    by_image = [origins[start:stop] for start, stop in pairwise(parsed.rows)]
-    return ThereAndBack(decoded, by_image, lengths, int(clipped.sum()))
+    by_image = [origins[start:stop] for start, stop in pairwise(parsed.record_bounds)]
+    return ThereAndBack(decoded, by_image, rows.lengths, int(rows.clipped.sum()))
 
 
 def with_bins(tok: Tokenizer, bins: int) -> Tokenizer:

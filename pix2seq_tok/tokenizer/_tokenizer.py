@@ -13,7 +13,7 @@ from .._base.errors import Errors
 from .._base.files import PathLike, write_bytes
 from .._base.padding import Padding
 from ..columns import Objects
-from ..fields import Field, Source
+from ..fields import Field, ObjectSource
 from ..grammar import Quantizer, SlotTable, Vocab
 from . import _decode as decode
 from . import _saved as saved
@@ -141,10 +141,11 @@ class Tokenizer:
         Raises:
             ValueError: If a column is missing or a value cannot be written. The message names the object.
         """
-        ids, index, stats = encode_rows(self._plan, Source(objects, None), None if seed is None else [seed], options)
-        mask = np.empty(len(ids), bool)
+        seeds = None if seed is None else [seed]
+        row = encode_rows(self._plan, ObjectSource(objects, first=None), seeds, options)
+        mask = np.empty(len(row.ids), bool)
         mask.fill(True)  # a third of the time of np.ones
-        return Encoded(ids, mask, stats.item(2), stats.item(3), index, stats[1])
+        return Encoded(row.ids, mask, row.dropped.item(), row.clipped.item(), row.origins, row.kept)
 
     @spelt_out(BatchOptions)
     def encode_batch(
@@ -168,9 +169,9 @@ class Tokenizer:
             ValueError: As `encode`, and if a row is longer than a fixed `padding`.
         """
         padder = padder_from(options)
-        flat, index, stats = encode_rows(self._plan, objects, seeds, options)
-        ids, mask = padder.matrix(flat, stats[0], self.pad_id)
-        return Encoded(ids, mask, stats[2], stats[3], index, stats[1])
+        rows = encode_rows(self._plan, objects, seeds, options)
+        ids, mask = padder.matrix(rows.ids, rows.lengths, self.pad_id)
+        return Encoded(ids, mask, rows.dropped, rows.clipped, rows.origins, rows.kept)
 
     def encode_prompts(self, prompts: Sequence[Any]) -> Encoded:
         """What generation starts from: each row's prompt and then BOS, padded on the left.

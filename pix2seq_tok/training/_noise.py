@@ -12,7 +12,7 @@ from .._base.jit import kernel
 from .._base.padding import MAX_CELLS
 from .._base.seeds import Seeds, below, draw, shuffle, uniform
 from ..columns import Batch
-from ..fields import Source
+from ..fields import ObjectSource
 from ..grammar import CLASS, NOISE
 from ..tokenizer import Plan, checked, encode_rows
 
@@ -52,7 +52,7 @@ class Noise:
 
 
 def noisy_records(
-    plan: Plan, source: Source, row_seeds: Seeds, options: dict[str, Any], noise: Noise
+    plan: Plan, source: ObjectSource, row_seeds: Seeds, options: dict[str, Any], noise: Noise
 ) -> tuple[Ints, Ints, Bools]:
     """(rows, total, width) records, the corrupted class of each, and which are real."""
     rows = len(row_seeds)
@@ -61,8 +61,9 @@ def noisy_records(
     options = checked(options)
     _check(plan, options["max_tokens"], rows, total)
     most = total if options["max_objects"] is None else min(options["max_objects"], total)
-    _, index, (_, kept, *_) = encode_rows(plan, source, row_seeds, options | {"max_objects": most})
-    chosen = index + np.repeat(source._rows[:-1], kept)
+    encoded = encode_rows(plan, source, row_seeds, options | {"max_objects": most})
+    kept = encoded.kept
+    chosen = encoded.origins + np.repeat(source._offsets[:-1], kept)
     real = np.arange(total) < kept[:, None]
 
     boxes = np.zeros((0, 4))
@@ -72,7 +73,7 @@ def noisy_records(
         labels[real] = source.column("labels").values[chosen]
     boxes = _with_noise(boxes, ragged.offsets(kept), source._sizes, row_seeds, total).reshape(-1, 4)
     filled = Batch({"boxes": boxes, "labels": labels.ravel()}, np.arange(rows + 1) * total, source._sizes)
-    records = plan.records.write(Source(filled))[0].reshape(rows, total, width)
+    records = plan.records.write(ObjectSource(filled))[0].reshape(rows, total, width)
 
     classes = records[:, :, label_position(plan)]
     noise_id = plan.book.first[NOISE]

@@ -12,7 +12,7 @@ from .._base import ragged
 from .._base.checks import Bools, Ints, one_of
 from .._base.seeds import MASKING, TEXT_DROPOUT, Seeds, as_seeds, uniforms
 from ..columns import Objects
-from ..fields import Source
+from ..fields import ObjectSource
 from ..grammar import MISSING, NOISE, TEXT
 from ..tokenizer import BatchOptions, Plan, Tokenizer, encode_rows, padder_from, prompt_rows, spelt_out
 from ._noise import Noise, label_position, noisy_records
@@ -102,7 +102,7 @@ def training_batch(
     plan = tok._plan
     padder = padder_from(options)
     by_role = _weights(tok, weights or {})
-    source = Source(objects)
+    source = ObjectSource(objects)
     choices = {"order": "random", **options}
     row_seeds = as_seeds(seeds, len(source._sizes))
     if noise is None:
@@ -136,14 +136,16 @@ def _weights(tok: Tokenizer, overrides: Mapping[str, float]) -> dict[str, float]
 
 def _plain_rows(
     plan: Plan,
-    source: Source,
+    source: ObjectSource,
     seeds: Seeds,
     options: dict[str, Any],
     by_role: dict[str, float],
     mask_keypoints: bool,
     text_dropout: float,
 ) -> _Rows:
-    ids, _, (lengths, *_) = encode_rows(plan, source, seeds, options)
+    encoded = encode_rows(plan, source, seeds, options)
+    ids = encoded.ids
+    lengths = encoded.lengths
     bounds = ragged.offsets(lengths)
     grammar = plan.grammar
     book = plan.book
@@ -169,7 +171,7 @@ def _plain_rows(
 
 
 def _noisy_rows(
-    plan: Plan, source: Source, seeds: Seeds, options: dict[str, Any], by_role: dict[str, float], noise: Noise
+    plan: Plan, source: ObjectSource, seeds: Seeds, options: dict[str, Any], by_role: dict[str, float], noise: Noise
 ) -> _Rows:
     """Every slot is full, so as in Pix2Seq there is no EOS."""
     records, corrupted, real = noisy_records(plan, source, seeds, options, noise)
