@@ -106,13 +106,14 @@ def scored_task(truth: Annotations, predictions: Sequence[Objects], name: str | 
 
 
 def _all_offer(predictions: Sequence[Objects], name: str) -> bool:
-    """Whether the predictions can be scored in this geometry, and it says more than a box does."""
+    """Whether at least half of the predictions have this geometry, and it says more than a box does."""
     if name == "polygons":
         return all(has_mask(predicted).all() for predicted in predictions)
     if not all(name in predicted.column_types for predicted in predictions):
         return False
     columns: list[Geometry] = [predicted.column(name) for predicted in predictions]
-    return columns[0].detail > Boxes.detail and any(column.present().any() for column in columns)
+    present = np.concatenate([column.present() for column in columns])
+    return columns[0].detail > Boxes.detail and bool(present.mean() >= 0.5)
 
 
 def _has_outlines(objects: Objects | Batch) -> bool:

@@ -99,6 +99,13 @@ def test_predictions_go_by_their_names_or_are_of_any_class():
     assert metrics.evaluate(truth, [unnamed]).as_dict()["per_class"]["any class"]["recall50"] == 1
 
 
+def test_a_geometry_that_few_predictions_have_is_not_what_is_scored():
+    boxes = [[0, 0, 9, 9], [20, 0, 29, 9], [0, 20, 29, 29]]
+    street = Objects(boxes=boxes, polylines=[[], [], [(0, 20), (29, 29)]], labels=[0, 0, 1], width=40, height=40)
+    scores = metrics.evaluate(Annotations.from_objects([street], class_names=["car", "lane"]), [street])
+    assert (scores.task, scores.confusion.trace()) == ("boxes", 3)
+
+
 def test_classes_that_share_a_name_keep_their_own_figures():
     truth = Annotations.from_objects([cells((0, 0), (1, 1))], class_names=["crane", "crane"])
     per_class = metrics.evaluate(truth, [truth[0][1]]).as_dict()["per_class"]
