@@ -58,9 +58,11 @@ class Annotations(Batch):
         left_out: How many things the files hold and the dataset does not, by reason.
         source_files: The annotation files that were read.
         read_from: The path and the folder of images, if every split was read. A selection of images has None.
+        split_from: The same, if one split was read.
     """
 
     read_from: tuple[Path, Path | None] | None = None
+    split_from: tuple[Path, Path | None] | None = None
 
     def __init__(
         self,
@@ -303,6 +305,7 @@ class Annotations(Batch):
         result.__dict__.pop("image_paths", None)
         result._images = self._images.take(rows)
         result.read_from = None  # whoever selects images has made a split of their own
+        result.split_from = None
         chosen = ragged.take(self.offsets, rows)[0]
         result._score_columns = {name: column.take(chosen) for name, column in self._score_columns.items()}
         result._crowd_regions = None if self._crowd_regions is None else self._crowd_regions._select(rows)

@@ -44,7 +44,8 @@ def read_predictions(
         path: A JSON file of COCO results, Ultralytics' predictions.json, or a whole COCO file, which goes by its
             class names and file names, as does a dataset in any other format. A list of results in memory may hold
             NumPy values and tensors.
-        truth: The dataset whose images and classes the results name.
+        truth: The dataset whose images and classes the results name. If it is one split of a dataset, results for
+            the other splits' images are passed over.
         masks: With "polygons", run-length masks also become outlines. They are always kept as `rle_masks`.
         first_class: Says that the results number the truth's classes in order, from 0 or from 1. By default they
             use the truth's `category_ids`, unless they are Ultralytics' results for a YOLO dataset.
@@ -59,6 +60,26 @@ def read_predictions(
         raise ValueError(f"The truth must be Annotations, got {type(truth).__name__}. Read it with readers.read.")
     if first_class not in (None, 0, 1):
         raise ValueError(f"first_class= must be 0 or 1, got {first_class!r}.")
+    try:
+        return _read_any(path, truth, masks, first_class)
+    except ValueError:
+        if truth.split_from is None:
+            raise
+        # The results may be for the whole dataset, in which an image can have another id than in its split.
+        whole = read(truth.split_from[0], images=truth.split_from[1])
+        by_path = dict(zip(whole.image_paths, _read_any(path, whole, masks, first_class), strict=True))
+        predictions = [by_path[image] for image in truth.image_paths if image in by_path]
+        if len(predictions) < len(truth) or not any(map(len, predictions)):
+            raise
+        return predictions
+
+
+def _read_any(
+    path: PathLike | Sequence[Mapping[str, Any]],
+    truth: Annotations,
+    masks: Literal["polygons"] | None,
+    first_class: int | None,
+) -> list[Objects]:
     if not isinstance(path, str | os.PathLike):
         return _read(_as_json(path), truth, bool(masks), first_class)
     if Path(path).is_dir() or Path(path).suffix.lower() in _DATASET_SUFFIXES:

@@ -100,6 +100,7 @@ def read(
         found = type(result).__name__
         raise TypeError(f"The reader {survey.format!r} returned a {found}. Use Annotations.from_objects.")
     result.read_from = (survey.path, image_folder) if split is None else None
+    result.split_from = None if split is None or as_one else (survey.path, image_folder)
     result.left_out = dict(Counter(result.left_out) + source.left_out)
     other_files = [file for files in survey.other_files.values() for file in files]
     result.source_files = list(dict.fromkeys([*result.source_files, *survey.files, *other_files]))

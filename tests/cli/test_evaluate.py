@@ -105,3 +105,9 @@ def test_results_for_one_split_are_scored_against_that_split(run):
 
     done = run("evaluate", "set", save("both.json", [hit, hit | {"image_id": "train_photo"}]), "--json")
     assert json.loads(done.out)["per_class"]["0"]["objects"] == 2 and "train, val" in done.err
+
+    done = run("evaluate", "set", "both.json", "--split", "val", "--json")
+    assert (json.loads(done.out)["per_class"]["0"]["objects"], json.loads(done.out)["f1"]) == (1, 1)
+    run("show", "set", "--predictions", "both.json", "--split", "train", "--out", "learnt")
+    assert [path.name for path in Path("learnt").iterdir()] == ["001_train_photo.png"]
+    assert "'val_photo'" in run("evaluate", "set", "val.json", "--split", "train", fails=True).err
