@@ -140,6 +140,14 @@ def test_formats_scores_and_generation():
     assert saved("processor")(torch.tensor([[50, 1, 2, 3, 4]]), torch.zeros(1, 57)).isfinite().sum() == 4
 
 
+def test_a_pickled_model_predicts_as_its_folder_does():
+    images = [p2s.scenes.generate(1, size=64).image(0)]
+    expected = p2s.model.load(SAVED / "run_v1").predict(images)
+    old_model = pickle.loads((SAVED / "model_v2.pickle").read_bytes())
+    assert len(expected[0]) and old_model.predict(images) == expected
+    assert pickle.loads(pickle.dumps(old_model)).predict(images) == expected
+
+
 def test_a_token_file_with_named_values(run):
     run("decode", SAVED / "tokens_v2.jsonl", "--out", "back.json")
     back = p2s.readers.read("back.json")

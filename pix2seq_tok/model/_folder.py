@@ -87,11 +87,26 @@ def read_description(folder: Path) -> Description:
         version = msgspec.convert(document.get("version"), int)
         if version > VERSION:
             raise ValueError(f"{file} has version {version}, and this release reads {VERSION}. Upgrade pix2seq-tok.")
-        if version == 1:
-            document["settings"] = _upgraded_settings(msgspec.convert(document.get("settings"), dict[str, Any]))
-        return msgspec.convert(document, Description)
+        return description_from(document)
     except msgspec.DecodeError as error:
         raise ValueError(f"{file} is damaged: {error}. Copy the run again.") from None
+
+
+def description_from(document: dict[str, Any]) -> Description:
+    """From the JSON of any version."""
+    if document["version"] == 1:
+        settings = msgspec.convert(document.get("settings"), dict[str, Any])
+        document = document | {"settings": _upgraded_settings(settings)}
+    return msgspec.convert(document, Description)
+
+
+def network_from(description: Description, tok: Tokenizer, weights: dict[str, Tensor]) -> Network:
+    """The network with weights of any version, on the CPU."""
+    with torch.random.fork_rng(devices=[]):
+        encoder = Encoder(build_backbone(description.encoder), description.settings)
+        network = Network(tok, encoder, description.settings)
+    network.load_state_dict(_upgraded_weights(weights))
+    return network
 
 
 def read_network(folder: Path, description: Description, name: str) -> Network:
@@ -99,14 +114,10 @@ def read_network(folder: Path, description: Description, name: str) -> Network:
     file = folder / name
     if not file.is_file():
         raise FileNotFoundError(f"{file} is not there. If training was stopped early, run its command again.")
-    with torch.random.fork_rng(devices=[]):
-        encoder = Encoder(build_backbone(description.encoder), description.settings)
-        network = Network(Tokenizer.load(folder / TOKENIZER), encoder, description.settings)
     try:
-        network.load_state_dict(_upgraded_weights(_read_tensors(file)[0]))
+        return network_from(description, Tokenizer.load(folder / TOKENIZER), _read_tensors(file)[0])
     except RuntimeError as error:
         raise ValueError(f"{file} does not fit the rest of the folder. Copy the run again, as a whole.") from error
-    return network
 
 
 def read_state(folder: Path) -> tuple[State, dict[str, Tensor]] | None:

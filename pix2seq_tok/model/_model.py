@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import torch
 
@@ -14,7 +15,7 @@ from .. import tiling
 from .._base.images import open_image, to_uint8
 from ..columns import Objects
 from ._device import choose_device
-from ._folder import BEST, LAST, Description, read_description, read_network
+from ._folder import BEST, LAST, Description, description_from, network_from, read_description, read_network
 from ._network import Network
 from ._settings import MAX_SIDE, Settings
 from ._views import Pixels, Placement
@@ -111,6 +112,15 @@ class Model:
             else:
                 predictions += [_ranked(in_tiles(image), min_score) for image in some]
         return predictions
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that version 0.1 pickled is built again from its weights, as its run's folder would be."""
+        if "score_threshold" in state:
+            vars(self).update(state)
+            return
+        description = description_from(msgspec.json.decode(msgspec.json.encode(state["_description"])))
+        network = network_from(description, state["tok"], state["_network"].state_dict())
+        Model.__init__(self, network.placed(next(state["_network"].parameters()).device), description)
 
     def _predict(self, images: Iterable[Any], **options: Any) -> list[Objects]:
         prepared = (Prepared.of(image, self._network.settings) for image in images)

@@ -15,7 +15,7 @@ from ..columns import Objects
 from ..generation import LogitsProcessor
 from ..nn import HeatMap, Targets, cell_centres, centred_iou, cubic_weights, token_loss
 from ..tokenizer import Tokenizer
-from ._decoder import Decoder, Regions
+from ._decoder import Block, Decoder, Regions  # noqa: F401 (pickles of version 0.1 look for Block here)
 from ._encoder import Encoder
 from ._settings import MARGIN, STRIDE, Settings
 
