@@ -27,6 +27,7 @@ The [everyday names](#everyday-names) come first. You need the [hooks](#hooks-fo
 HOOK_MODULES = {"pix2seq_tok.columns", "pix2seq_tok.fields", "pix2seq_tok.grammar"}
 HOOK_NAMES = {"Field", "Slot"}
 EVERYDAY_NAMES = {"Batch", "Categories", "Difficult", "FileAreas", "RleMasks", "Skeleton", "TrackIds"}
+INNER_BASES = {"Pointer"}  # its methods are for the packaged model
 LONGEST_DEFAULT = 40  # characters
 
 
@@ -101,6 +102,7 @@ def entry(name: str, value: Any) -> str:
 def members(kind: type, public: list[Any]) -> Iterator[str]:
     """The methods and properties of a class, but for those that are listed under a base class."""
     listed_bases = [base for base in kind.__mro__[1:] if base in public or not base.__module__.startswith("pix2seq")]
+    listed_bases += [base for base in kind.__mro__[1:] if base.__name__ in INNER_BASES]
     names = dict.fromkeys(name for base in kind.__mro__ if base not in listed_bases for name in vars(base))
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     for name in names:

@@ -15,7 +15,7 @@ from pix2seq_tok.model import _batches, _encoder, _network, _optimizer, _plan
 def overfitted(labelled, config, tmp_path):
     def overfitted(kind):
         folder = labelled(kind)
-        trained = model.train(folder, tmp_path / "run", config=config(augment=[], learning_rate=0.01), steps=100)
+        trained = model.train(folder, tmp_path / "run", config=config(augment=[], learning_rate=0.01), steps=150)
         truth = readers.read(folder, masks="polygons")
         return trained, truth, trained.predict(truth.image_paths, min_score=trained.score_threshold)
 

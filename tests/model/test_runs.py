@@ -100,8 +100,8 @@ def test_the_cache_keeps_to_its_bound_and_every_view_is_learnt_from(tmp_path, co
     monkeypatch.setattr(
         _batches.Batches, "_pick", lambda self, cache, *at: caches.append(cache) or pick(self, cache, *at)
     )
-    settings = config(augment=[], encoder=transformer, cache_gb=6e-5, views=12)
-    model.train(SCENES, tmp_path / "run", task="boxes", config=settings, steps=12)
+    settings = config(augment=[], encoder=transformer, cache_gb=6e-5, views=12, steps=12)
+    model.train(SCENES, tmp_path / "run", task="boxes", config=settings)
     rounds = list({id(cache): cache for cache in caches}.values())
     sizes = [sum(view.pixels.nbytes + sum(stage.nbytes for stage in view.stages) for view in own) for own in rounds]
     assert len(rounds) > 1 and max(sizes) <= 6e-5 * 2**30 and sum(map(len, rounds)) == 12
@@ -113,12 +113,11 @@ def test_the_best_weights_are_those_that_scored_highest(tmp_path, config, monkey
 
     def validate(self, network, run=_validation.Validation.run):
         snapshots.append({name: weight.clone() for name, weight in network.state_dict().items()})
-        evaluation = run(self, network)
-        evaluation.score_threshold = len(snapshots) / 10
-        return evaluation
+        return run(self, network)
 
     monkeypatch.setattr(_validation.Validation, "run", validate)
     monkeypatch.setattr(_loop, "main_figures", lambda _: {"ap": next(scores)})
+    monkeypatch.setattr(_loop, "best_threshold", lambda *_: len(snapshots) / 10)
     trained = model.train(SCENES, tmp_path / "run", task="boxes", config=config(checks=3), steps=3)
     best = load_file(tmp_path / "run/best.safetensors")
     assert [all(torch.equal(best[name], own[name]) for name in best) for own in snapshots] == [False, True, False]
