@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from typing import ClassVar
 
 import pytest
@@ -199,6 +200,17 @@ def test_it_compiles_as_one_graph_and_exports_for_any_length():
     shapes = (None, {1: torch.export.Dim("length", min=2, max=500)})
     exported = torch.export.export(module, (features, ids[:, :9].contiguous()), dynamic_shapes=shapes).module()
     torch.testing.assert_close(exported(features, ids), module(features, ids))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_it_never_waits_for_the_device(layout, monkeypatch):
+    """The meta device holds no values, so reading any of them back raises."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which that device lacks
+    module = Training(Tokenizer(LAYOUTS[layout], bins=37, num_classes=2)).to("meta")
+    features = torch.zeros(2, 5, 6, 7, device="meta")
+    ids = torch.zeros(2, 9, dtype=torch.long, device="meta")
+    logits, heat_loss = module(features, ids)
+    assert logits.is_meta and heat_loss.is_meta
 
 
 def test_a_head_that_was_pickled_by_the_last_release_gives_the_same_answers():
