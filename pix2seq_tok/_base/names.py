@@ -12,6 +12,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.casefold())
 
 
+def as_seen(name: str) -> str:
+    """One spelling for all that look the same, whichever way their accents are stored and whichever spaces they use."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 class Names:
     """Finds a class by its exact name, or else folded and stripped, where that leaves only one."""
 

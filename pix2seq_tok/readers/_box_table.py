@@ -18,7 +18,7 @@ from ._files import head_of
 from ._rle import Size
 from ._shapes import number, rotated_corners
 from ._source import Source
-from ._spreadsheets import DELIMITERS, read_rows, unescaped, with_decimal_point
+from ._spreadsheets import DELIMITERS, read_rows, refuse_thousands, unescaped, with_decimal_point
 
 # The names that each column may have, the likeliest first, in lower case and with only letters and digits.
 _NAMES = {
@@ -129,7 +129,9 @@ def _drawings(file: Path, class_ids: dict[str, str]) -> list[Drawing]:
         found = next(((i, header) for i, (_, cells) in enumerate(rows) if (header := _header(cells))), None)
         if found is None:
             raise ValueError("its first row must name the columns, such as image_path, xmin, ymin, xmax, ymax, label.")
-    start, header = found
+        start, header = found
+        if delimiter != ",":  # then a spreadsheet saved it, with the marks of its user's country
+            refuse_thousands(_pixel_cells(rows[start + 1 :], header))
     titles = [cell.strip() for cell in rows[start][1]]
     title_of = {key: titles[position] for key, position in header.columns.items()}
     used = {"image", "label", "class_id", "image_width", "image_height", "angle", "score", "text", "split"}
@@ -161,6 +163,13 @@ def _drawings(file: Path, class_ids: dict[str, str]) -> list[Drawing]:
     if not header.is_ours:
         _mark_fractions(list(drawings.values()))
     return list(drawings.values())
+
+
+def _pixel_cells(rows: list[tuple[int, list[str]]], header: _Header) -> list[tuple[int, str]]:
+    """The coordinates and the images' sizes, each with the number of its line."""
+    keys = [key for key in (*header.layout, "image_width", "image_height") if key in header.columns]
+    positions = [header.columns[key] for key in keys]
+    return [(line, cells[position]) for line, cells in rows for position in positions if position < len(cells)]
 
 
 class _Row(NamedTuple):

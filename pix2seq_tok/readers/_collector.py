@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from .._base.names import as_seen
 from ..columns import Annotations, Id, Skeleton
 from ._attributes import Attributes, as_score, score_column
 from ._shapes import Chains, Flat, box_round, fitted, rotated_boxes
@@ -108,7 +109,7 @@ class Collector:
             as_points: The objects are points, and have no boxes.
         """
         count = len(self.labels)
-        label_numbers = {label: i for i, label in enumerate(classes)}
+        classes, label_numbers = _merge_spellings(classes)
         columns = self._geometry(count, also, as_points)
         columns["labels"] = np.array([label_numbers[label] for label in self.labels], np.int64)
         if skeleton:
@@ -151,6 +152,23 @@ class Collector:
         if self._lines or "polylines" in also:
             columns["polylines"] = self._lines.lines(count)
         return columns
+
+
+def _merge_spellings(classes: dict[Any, str]) -> tuple[dict[Any, str], dict[Any, int]]:
+    """The distinct classes, and each label's index among them.
+
+    Names that look the same are one class, spelt as the first. Classes that a file numbers stay apart.
+    """
+    distinct: dict[Any, str] = {}
+    index_of_key: dict[Any, int] = {}
+    label_numbers = {}
+    for label, name in classes.items():
+        key = as_seen(label) if isinstance(label, str) else label
+        if key not in index_of_key:
+            index_of_key[key] = len(distinct)
+            distinct[label] = name
+        label_numbers[label] = index_of_key[key]
+    return distinct, label_numbers
 
 
 def _may_repeat(instances: Sequence[Instance]) -> bool:

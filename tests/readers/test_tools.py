@@ -106,9 +106,22 @@ def test_fractions_may_reach_out_of_the_image(tmp_path):
     assert found[0].boxes.tolist() == [[70, 10, 90, 30]]
 
 
+@pytest.mark.parametrize("cells", ["1,125;2,5;30;25", "1.125;2.500;30.000;25.000", "1,1250;2.5;30;25"])
+def test_three_decimals_are_not_taken_for_thousands(tmp_path, cells):
+    found = read(tmp_path, {"a.jpg": None, "t.csv": f"image;xmin;ymin;xmax;ymax\na.jpg;{cells}"})
+    assert found[0].boxes.tolist() == [[1.125, 2.5, 30, 25]]
+
+
 def test_the_attribute_text_of_cvat_is_the_objects_text(tmp_path):
     word = '<polygon label="word" points="0,0;4,0;4,4"><attribute name="text">Stop</attribute></polygon>'
     assert read(tmp_path, cvat(word))[0].texts == ["Stop"]
+
+
+def test_names_that_look_the_same_are_one_class(tmp_path):
+    names = ["thé vert", "the\u0301 vert", "thé\xa0vert", "Thé vert"]
+    meta = f"<meta><job><labels><label><name>{names[0]}</name></label></labels></job></meta>"
+    found = read(tmp_path, cvat(*(CVAT_BOX.format("").replace("cat", name) for name in names), meta=meta))
+    assert (found.class_names, found[0].labels.tolist()) == (["thé vert", "Thé vert"], [0, 0, 0, 1])
 
 
 def test_every_shape_of_cvat(tmp_path):
@@ -232,6 +245,8 @@ def test_only_submitted_annotations_of_label_studio_count(tmp_path):
         (label_studio(task(RECTANGLE, RECTANGLE | {"to_name": "other"})), "several images"),
         ({"a.jpg": None, "a.txt": DOTA_ROW + "1 2 3"}, "a.txt, line 2: it has 3 values"),
         ({"t.csv": "image,xmin,ymin,xmax,ymax\na.jpg,1,2,3,"}, "line 2: its ymax is ''"),
+        ({"t.csv": "image;xmin;ymin;xmax;ymax\na.jpg;10;5,5;1.300;25"}, r"1\.300 in line 2 may have a thousands"),
+        ({"t.tsv": "image\tx\ty\timage_width\na.jpg\t10\t5\t2,000"}, "2,000 in line 2 may have a thousands"),
         ({"t.csv": "image,x,y,w,h,angle\na.jpg,1,2,3,4,0.5"}, "angle_degrees"),
         ({"a.jpg": None, "t.csv": "image,x,y,w,h\na.jpg,20,15,20,20\na.jpg,70,30,20,20"}, "call them cx and cy"),
         ({"a.jpg": None, "t.csv": "image,x,y,w,h\na.jpg,0.75,0.5,0.5,0.25"}, "call them cx and cy"),
