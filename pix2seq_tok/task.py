@@ -1,4 +1,4 @@
-"""Which geometry of a dataset is worked on. This is the only place that picks one or derives one from another."""
+"""Which geometry of a dataset is worked on. Every workflow picks it here, and derives what it implies."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence

@@ -18,7 +18,7 @@ from .._base.progress import progress
 from .._base.seeds import derive
 from ._device import training_precision
 from ._encoder import Encoder
-from ._network import Batch
+from ._network import CropBatch
 from ._settings import CELL, PADDING, Settings
 from ._views import Pixels, View, Views, seeded_order
 
@@ -58,7 +58,7 @@ class Batches:
             return view
         return view._replace(stages=encode(self.encoder, view.pixels, self.settings.precision))
 
-    def after(self, done: int, cache_bytes: float) -> Iterator[Batch]:
+    def after(self, done: int, cache_bytes: float) -> Iterator[CropBatch]:
         """The batches that follow `done` steps, with about `cache_bytes` of views in memory at most."""
         steps = self.settings.steps or 0
         batch_size = self.settings.batch_size or 0
@@ -88,7 +88,7 @@ class Batches:
                 first = (step - own_steps.start) * batch_size
                 yield self.crop([self._pick(cache, own_steps.start, first + i) for i in range(batch_size)], step)
 
-    def crop(self, views: Sequence[View], step: int) -> Batch:
+    def crop(self, views: Sequence[View], step: int) -> CropBatch:
         """One crop of each view."""
         random = np.random.default_rng(derive(self.settings.seed, _CROP_SEEDS, step, self.rank))
         image_sizes = np.array([view.pixels.shape[1::-1] for view in views])
@@ -115,7 +115,7 @@ class Batches:
         ]
         pad_id = self.views.dataset.tok.pad_id
         # Each crop ends with one entry of padding, so that a batch without objects has a shape too.
-        return Batch(
+        return CropBatch(
             images=_cut(pixels, corners, size, PADDING),
             stages=stages,
             corners=torch.tensor(corners, dtype=torch.float32),

@@ -17,7 +17,7 @@ from .._base.seeds import derive
 from . import _folder as files
 from ._batches import Batches
 from ._device import training_precision
-from ._network import Batch, Network
+from ._network import CropBatch, Network
 from ._optimizer import PREFIX, Optimizers
 from ._validation import Validation, advice, best_threshold, draw_curves, main_figures, write_report
 
@@ -28,7 +28,7 @@ _FIXED_STATISTICS = 0.1  # at the end, BatchNorm uses the statistics that it wil
 _SAVE_SECONDS = 60
 
 
-def loss_of(network: torch.nn.Module, batch: Batch) -> Tensor:
+def loss_of(network: torch.nn.Module, batch: CropBatch) -> Tensor:
     device = next(network.parameters()).device
     settings: Any = getattr(network, "module", network).settings
     with training_precision(device, settings.precision):
@@ -91,7 +91,7 @@ class Trainer:
         if is_first:
             self._finish()
 
-    def _step(self, shared: torch.nn.Module, batch: Batch) -> None:
+    def _step(self, shared: torch.nn.Module, batch: CropBatch) -> None:
         step = len(self.history.losses) + 1
         spent = self.history.progress
         torch.manual_seed(derive(self.settings.seed, step, self.batches.rank))

@@ -14,7 +14,7 @@ import torch
 from .. import tiling
 from .._base.images import open_image, to_uint8
 from ..columns import Objects
-from ._device import choose_device
+from ._device import choose_device, training_precision
 from ._folder import BEST, LAST, Description, description_from, network_from, read_description, read_network
 from ._network import Network
 from ._settings import MAX_SIDE, Settings
@@ -144,8 +144,12 @@ def predict_prepared(
         # A GPU gains from images of one size going together. On a CPU, one at a time stays in the processor's cache.
         for _, group in groupby(batch, lambda image: id(image) if device.type == "cpu" else image.pixels.shape):
             pixels, _, stages = zip(*group, strict=True)
+            canvases = torch.from_numpy(np.stack(pixels)).to(device)
             stacked = [torch.stack(stage).permute(0, 3, 1, 2).to(device) for stage in zip(*stages, strict=True)]
-            features += network.encoder(torch.from_numpy(np.stack(pixels)).to(device), stacked).unbind()
+            if not stacked and network.encoder.cacheable:
+                with training_precision(device, network.settings.precision):  # as for the cache that it learnt from
+                    stacked = network.encoder.stages(canvases)
+            features += network.encoder(canvases, stacked).unbind()
         for image, objects in zip(batch, network.detect(features, min_score, max_tokens), strict=True):
             predictions.append(_ranked(image.placement.restore(objects), min_score))
     return predictions

@@ -34,7 +34,7 @@ _MISSING_PENALTY = 4.0  # by how many logits a guessed position is preferred to 
 _MAX_REPEATS = 1  # a ring ends when it returns to one of its vertices
 
 
-class Batch(NamedTuple):
+class CropBatch(NamedTuple):
     """Crops of images, and the records of some of the objects in them."""
 
     images: Tensor  # (crops, height, width, 3)
@@ -48,9 +48,9 @@ class Batch(NamedTuple):
     targets: Tensor
     weights: Tensor
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> "CropBatch":
         moved = {name: value.to(device) for name, value in self._asdict().items() if name != "stages"}
-        return Batch(stages=[stage.to(device) for stage in self.stages], **moved)
+        return CropBatch(stages=[stage.to(device) for stage in self.stages], **moved)
 
 
 class Network(nn.Module):
@@ -69,7 +69,7 @@ class Network(nn.Module):
     def placed(self, device: torch.device) -> "Network":
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: CropBatch) -> Tensor:
         features = self.encoder(batch.images, batch.stages).float()
         with torch.autocast(features.device.type, enabled=False):  # half precision cannot place a pixel
             extent = _extent(features)
@@ -84,13 +84,13 @@ class Network(nn.Module):
         """The scored objects of each (dim, height, width) map, in the pixels of the image that it was made from."""
         proposals = [self.propose(one, min_score) for one in features]
         records = []
-        chances = []
+        class_probabilities = []
         for group in self._groups(features, [boxes for boxes, _ in proposals]):
             regions = _joined([self._regions(one, boxes, 0, _extent(one)) for one, boxes in group])
             anchors = torch.cat([boxes[:, :2] / _extent(one) for one, boxes in group])
-            group_records, group_chances = self._write(regions, anchors, max_tokens or self.settings.max_tokens or 0)
+            group_records, probabilities = self._write(regions, anchors, max_tokens or self.settings.max_tokens or 0)
             records += group_records
-            chances += group_chances
+            class_probabilities += probabilities
 
         predictions = []
         start = 0
@@ -99,7 +99,7 @@ class Network(nn.Module):
             ids = [self.tok.bos_id, *(token for record in records[start:stop] for token in record), self.tok.eos_id]
             width, height = _extent(one).tolist()
             objects = self.tok.decode(ids, width=width, height=height)
-            predictions.append(objects.replace(scores=heat.cpu().numpy() * chances[start:stop]))
+            predictions.append(objects.replace(scores=heat.cpu().numpy() * class_probabilities[start:stop]))
             start = stop
         return predictions
 
@@ -126,7 +126,7 @@ class Network(nn.Module):
             voted.append(votes @ boxes / votes.sum(1, keepdim=True))
         return torch.cat(voted), heat[peaks]
 
-    def _record_loss(self, features: Tensor, batch: Batch) -> Tensor:
+    def _record_loss(self, features: Tensor, batch: CropBatch) -> Tensor:
         parts = []
         for crop, chosen in enumerate(batch.chosen):
             boxes = _jittered(batch.boxes[crop][chosen])
@@ -189,13 +189,13 @@ class Network(nn.Module):
         rows = torch.arange(len(anchors), device=anchors.device)  # those that are not finished
         ids = rows.new_full((len(rows), 1), tok.bos_id)
         records: list[list[int]] = [[] for _ in anchors]
-        chances = anchors.new_ones(len(anchors))
+        class_probabilities = anchors.new_ones(len(anchors))
         while len(rows):
             logits = self.decoder(memory, ids)[:, -1]
             tokens = self._choose(grammar, ids, logits, anchors[rows])
             is_label = (tokens >= self.labels.start) & (tokens < self.labels.stop)
             if is_label.any():
-                chances[rows] *= logits.softmax(1).gather(1, tokens[:, None])[:, 0].where(is_label, 1)
+                class_probabilities[rows] *= logits.softmax(1).gather(1, tokens[:, None])[:, 0].where(is_label, 1)
             ids = torch.cat([ids, tokens[:, None]], 1)
 
             finished = tokens == tok.eos_id
@@ -205,7 +205,7 @@ class Network(nn.Module):
                 rows = rows[~finished]
                 ids = ids[~finished]
                 memory = memory.select(~finished)
-        return records, chances.tolist()
+        return records, class_probabilities.tolist()
 
     def _choose(self, grammar: LogitsProcessor, ids: Tensor, logits: Tensor, anchors: Tensor) -> Tensor:
         """The next token of each row. The bins compete with the other tokens as one, and their median is taken.

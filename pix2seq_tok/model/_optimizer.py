@@ -5,6 +5,7 @@ Torch's own Muon takes no convolutions, and computes in bfloat16, which is slow 
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,7 +44,7 @@ class Optimizers:
                 hidden.append(weight)
             else:
                 others.append(weight)
-        groups = [{"params": pretrained, "share": settings.encoder_rate}, {"params": others}]
+        groups: list[dict[str, Any]] = [{"params": pretrained, "share": settings.encoder_rate}, {"params": others}]
         self.adam = torch.optim.AdamW(groups, betas=_BETAS, weight_decay=_WEIGHT_DECAY, fused=True)
         self.muon = Muon(hidden, _WEIGHT_DECAY)
 

@@ -42,7 +42,7 @@ class Data:
 
 
 @dataclass
-class Plan:
+class RunPlan:
     task: Task
     config: dict[str, Any]  # with every choice, except that `settings` is kept apart until the budget is known
     settings: Settings
@@ -100,7 +100,7 @@ def fingerprint(data: Data, request: Any) -> str:
     return digest.hexdigest()
 
 
-def make_plan(data: Data, task_name: str | None, given: dict[str, Any]) -> Plan:
+def make_plan(data: Data, task_name: str | None, given: dict[str, Any]) -> RunPlan:
     """`given` holds the keys that the user's config and arguments set."""
     training = data.training
     config = choose_config(training, _task(training, task_name, given.get("tokenizer")), given)
@@ -133,7 +133,7 @@ def make_plan(data: Data, task_name: str | None, given: dict[str, Any]) -> Plan:
     left_out = training.left_out | {f"objects without {task.name}": task.left_out}
     if any(left_out.values()):
         summary.append(f"Left out: {', '.join(f'{count} {what}' for what, count in left_out.items() if count)}")
-    return Plan(task, config, settings, views, summary)
+    return RunPlan(task, config, settings, views, summary)
 
 
 def _task(training: Annotations, name: str | None, tokenizer: Any) -> Task:

@@ -23,7 +23,7 @@ from ._encoder import Encoder, build_backbone, load_backbone
 from ._loop import Trainer, loss_of
 from ._model import Model, load
 from ._network import Network
-from ._plan import Data, Plan, at_most, divide, fingerprint, make_plan
+from ._plan import Data, RunPlan, at_most, divide, fingerprint, make_plan
 from ._settings import read_config, settings_from
 from ._transfer import inherited, transfer
 from ._validation import Validation
@@ -125,7 +125,7 @@ def train(
 
 
 def _run(
-    plan: Plan,
+    plan: RunPlan,
     data: Data,
     folder: Path,
     stopped: tuple[files.State, dict[str, torch.Tensor]] | None,
@@ -215,7 +215,7 @@ def _stopped_run(
 
 
 def _network(
-    plan: Plan, data: Data, resumed: files.Description | None, init: Path | None, say: Callable[[str], object]
+    plan: RunPlan, data: Data, resumed: files.Description | None, init: Path | None, say: Callable[[str], object]
 ) -> Network:
     """The network to train. That of a stopped run gets its weights later."""
     settings = plan.settings
