@@ -15,7 +15,7 @@ _DEVIATION = (0.229, 0.224, 0.225)
 _PROBE_SIDE = 64  # of the blank image that shows the stages' shapes
 _UNTRAINED_WIDTHS = (16, 32, 64, 128)
 _DETAIL_WIDTHS = (24, 48)
-_CHANNEL_DROPOUT = 0.05  # of a frozen backbone's features, which the neck sees many times
+_CHANNEL_DROPOUT = 0.2  # of a frozen backbone's features, which the neck sees many times
 
 
 def load_backbone(name: str, stages: int | None) -> Any:

@@ -15,7 +15,7 @@ from ._settings import UNTRAINED
 
 PREFIX = "optimizer/"
 _BETAS = (0.9, 0.98)
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY = 0.2
 _MAX_GRADIENT_NORM = 1.0
 # Parts of the names of the matrices that Muon is not meant for.
 _TABLES = ("tokens.", "vertex_number.", "head.slot")
