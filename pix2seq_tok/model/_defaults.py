@@ -14,7 +14,7 @@ from ._settings import CELL, MARGIN, PADDING, STRIDE, Settings, settings_from
 
 # The model's image has between these numbers of pixels, so that most objects are at least _SMALL_OBJECT across.
 _MIN_PIXELS = 448 * 336
-_MAX_PIXELS = 576 * 432
+_MAX_PIXELS = 640 * 480
 _SMALL_OBJECT = 36
 _MAX_ENLARGEMENT = 1.75  # of an image's sides
 _MAX_ASPECT = 8

@@ -36,7 +36,7 @@ def test_joints_are_flipped_only_if_they_have_pairs(pairs, flips):
 
 def test_small_objects_get_more_pixels_and_large_ones_larger_crops():
     small, large = planned(boxes(20)).settings, planned(boxes(470)).settings
-    assert (small.image_size, small.crop_size) == ((576, 432), (256, 256))
+    assert (small.image_size, small.crop_size) == ((640, 480), (256, 256))
     assert large.image_size == large.crop_size == (448, 336)
 
 
