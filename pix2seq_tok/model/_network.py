@@ -22,7 +22,7 @@ from ._settings import MARGIN, STRIDE, Settings
 _MIN_WINDOW = 4 * STRIDE  # in pixels
 _SAME_OBJECT_IOU = 0.55  # cells whose boxes overlap by more than this propose one object
 _MIN_VOTER_HEAT = 0.05  # so that a higher min_score only drops objects, and moves none
-_DECODED_AT_ONCE = 2**24  # numbers in the windows of one batch of objects
+_DECODED_AT_ONCE = 2**25  # numbers in the windows of one batch of objects
 
 # In training the decoder gets true boxes and true tokens, moved by about as much as its own will be off.
 _BOX_NOISE = (0.05, 0.05, 0.1, 0.1)  # as shares of the box's size

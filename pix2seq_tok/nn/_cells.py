@@ -47,11 +47,18 @@ def cubic_weights(positions: Tensor, count: int) -> Tensor:
 def sample(features: Tensor, positions: Tensor, *, cubic: bool = False) -> Tensor:
     """(rows, count, channels): the features at (rows, count, 2) positions.
 
-    It multiplies matrices where `grid_sample` would do, because that has no gradient on Apple's GPUs.
+    `grid_sample` would do, but it has no gradient on Apple's GPUs.
     """
     interpolate = cubic_weights if cubic else linear_weights
     height, width = features.shape[2:]
     along_x = interpolate(positions[..., 0], width)  # (rows, count, width)
     along_y = interpolate(positions[..., 1], height)  # (rows, count, height)
     weights = (along_y[..., :, None] * along_x[..., None, :]).flatten(2)  # (rows, count, cells)
-    return weights.to(features) @ features.flatten(2).mT
+
+    # Only the nearest cells have a weight, and reading all the others would take most of the time.
+    neighbours = min(4 * 4 if cubic else 2 * 2, height * width)
+    nearest = weights.abs().topk(neighbours).indices  # (rows, count, neighbours)
+    index = nearest.flatten(1)[..., None].expand(-1, -1, features.shape[1])
+    cells = features.flatten(2).mT  # (rows, cells, channels)
+    values = cells.gather(1, index).unflatten(1, nearest.shape[1:])  # (rows, count, neighbours, channels)
+    return (weights.gather(2, nearest).to(values)[..., None] * values).sum(2)
