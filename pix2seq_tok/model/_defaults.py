@@ -22,7 +22,7 @@ _MAX_ASPECT = 8
 _MIN_CROP = 256
 _BATCH_PIXELS = 8 * _MIN_CROP**2
 _MIN_BATCH = 4
-_WINDOW_RANGE = (16, 48)  # in cells a side
+_WINDOW_RANGE = (16, 64)  # in cells a side
 
 _MAX_CORNERS = 16  # outlines with more vertices are traced curves
 _OUTLINE_POINTS_RANGE = (16, 32)
@@ -153,9 +153,10 @@ def _augmentation(annotations: Annotations, task: Task, has_flip_pairs: bool) ->
     has_joints = task.name == "keypoints"
     transforms: list[Any] = ["HorizontalFlip"] if has_flip_pairs or not has_joints else []
     if has_joints:  # poses vary more than boxes do, and joints are often hidden
-        warp = {"scale": [0.9, 1.1], "keep_ratio": False, "rotate": [-10, 10], "fill": PADDING, "p": 0.8}
-        sides = [0.05, 0.15]
-        patches = {"num_holes_range": [1, 6], "hole_height_range": sides, "hole_width_range": sides, "p": 0.5}
+        warp = {"scale": [0.8, 1.2], "keep_ratio": False, "rotate": [-20, 20], "shear": [-8, 8]}
+        warp |= {"fill": PADDING, "p": 0.8}
+        sides = [0.05, 0.2]
+        patches = {"num_holes_range": [1, 10], "hole_height_range": sides, "hole_width_range": sides, "p": 0.8}
         transforms += [{"Affine": warp}, {"CoarseDropout": patches}]
     scale = {"scale_limit": [round(limit - 1, 2) for limit in _SCALE_RANGE], "p": 1}
     brightness = {"brightness_limit": 0.15, "contrast_limit": 0.2}

@@ -32,6 +32,7 @@ _BOX_TOKENS = 5
 
 _MISSING_PENALTY = 4.0  # by how many logits a guessed position is preferred to a missing joint
 _MAX_REPEATS = 1  # a ring ends when it returns to one of its vertices
+_SMALL_ERROR = 0.015  # of a coordinate, as a share of the window. A larger expected error lowers the object's score.
 
 
 class CropBatch(NamedTuple):
@@ -84,13 +85,13 @@ class Network(nn.Module):
         """The scored objects of each (dim, height, width) map, in the pixels of the image that it was made from."""
         proposals = [self.propose(one, min_score) for one in features]
         records = []
-        class_probabilities = []
+        confidences = []
         for group in self._groups(features, [boxes for boxes, _ in proposals]):
             regions = _joined([self._regions(one, boxes, 0, _extent(one)) for one, boxes in group])
             anchors = torch.cat([boxes[:, :2] / _extent(one) for one, boxes in group])
-            group_records, probabilities = self._write(regions, anchors, max_tokens or self.settings.max_tokens or 0)
-            records += group_records
-            class_probabilities += probabilities
+            written, confidence = self._write(regions, anchors, max_tokens or self.settings.max_tokens or 0)
+            records += written
+            confidences += confidence.tolist()
 
         predictions = []
         start = 0
@@ -99,7 +100,7 @@ class Network(nn.Module):
             ids = [self.tok.bos_id, *(token for record in records[start:stop] for token in record), self.tok.eos_id]
             width, height = _extent(one).tolist()
             objects = self.tok.decode(ids, width=width, height=height)
-            predictions.append(objects.replace(scores=heat.cpu().numpy() * class_probabilities[start:stop]))
+            predictions.append(objects.replace(scores=heat.cpu().numpy() * confidences[start:stop]))
             start = stop
         return predictions
 
@@ -180,9 +181,10 @@ class Network(nn.Module):
                 room -= len(some)
         return groups
 
-    def _write(self, regions: Regions, anchors: Tensor, max_tokens: int) -> tuple[list[list[int]], list[float]]:
-        """Each region's record, without BOS and EOS, and the probability of its class."""
+    def _write(self, regions: Regions, anchors: Tensor, max_tokens: int) -> tuple[list[list[int]], Tensor]:
+        """Each region's record, without BOS and EOS, and how sure the decoder is of its class and its coordinates."""
         tok = self.tok
+        bins = self.decoder.head.bins
         limits: dict[str, Any] = {"max_vertices": self.settings.max_vertices, "max_repeats": _MAX_REPEATS}
         grammar = LogitsProcessor(self._one_record, max_new_tokens=max_tokens - 1, min_objects=1, **limits)
         memory = self.decoder.begin(regions)
@@ -190,12 +192,17 @@ class Network(nn.Module):
         ids = rows.new_full((len(rows), 1), tok.bos_id)
         records: list[list[int]] = [[] for _ in anchors]
         class_probabilities = anchors.new_ones(len(anchors))
+        error_sums = anchors.new_zeros(len(anchors))
+        coordinate_counts = anchors.new_zeros(len(anchors))
         while len(rows):
             logits = self.decoder(memory, ids)[:, -1]
             tokens = self._choose(grammar, ids, logits, anchors[rows])
             is_label = (tokens >= self.labels.start) & (tokens < self.labels.stop)
             if is_label.any():
                 class_probabilities[rows] *= logits.softmax(1).gather(1, tokens[:, None])[:, 0].where(is_label, 1)
+            is_coordinate = (tokens >= bins.start) & (tokens < bins.stop)
+            error_sums[rows] += _expected_errors(logits, tokens, bins) * is_coordinate
+            coordinate_counts[rows] += is_coordinate
             ids = torch.cat([ids, tokens[:, None]], 1)
 
             finished = tokens == tok.eos_id
@@ -205,7 +212,12 @@ class Network(nn.Module):
                 rows = rows[~finished]
                 ids = ids[~finished]
                 memory = memory.select(~finished)
-        return records, class_probabilities.tolist()
+
+        if self.settings.form == 1:  # its coordinates are spread over all objects, which says nothing of this one
+            return records, class_probabilities
+        # A score that knows how well its object is placed ranks better (Jiang et al., 2018).
+        errors = error_sums / coordinate_counts.clamp(min=1) / regions.scales[:, 2]  # as shares of the window
+        return records, class_probabilities * (_SMALL_ERROR / errors.clamp(min=_SMALL_ERROR)).sqrt()
 
     def _choose(self, grammar: LogitsProcessor, ids: Tensor, logits: Tensor, anchors: Tensor) -> Tensor:
         """The next token of each row. The bins compete with the other tokens as one, and their median is taken.
@@ -235,6 +247,13 @@ class Network(nn.Module):
 def _extent(features: Tensor) -> Tensor:
     """(2,): the width and height in pixels of what a map covers."""
     return features.new_tensor([features.shape[-1], features.shape[-2]]) * STRIDE
+
+
+def _expected_errors(logits: Tensor, tokens: Tensor, bins: range) -> Tensor:
+    """(rows,): how far each token is from the truth by the model's own distribution, as a share of the image."""
+    probabilities = logits[:, bins.start : bins.stop].softmax(1)
+    distances = (torch.arange(bins.start, bins.stop, device=tokens.device) - tokens[:, None]).abs()
+    return (probabilities * distances).sum(1) / len(bins)
 
 
 def _jittered(boxes: Tensor) -> Tensor:

@@ -125,6 +125,20 @@ def test_a_class_weighs_more_than_one_token_of_many(parts, monkeypatch):
     assert pull[is_label].min() > 3 * pull[~is_label].max()
 
 
+def test_vague_coordinates_lower_the_score(overfitted):
+    trained, truth, sharp = overfitted("boxes")
+
+    def blur(decoder, _, logits):
+        is_bin = torch.arange(logits.shape[-1]) < trained.tok.bins
+        bins = logits[..., is_bin]
+        blurred = (bins / 4).log_softmax(-1) + bins.logsumexp(-1, keepdim=True)
+        return logits.masked_scatter(is_bin, blurred)
+
+    trained._network.decoder.register_forward_hook(blur)
+    for before, after in zip(sharp, trained.predict(truth.image_paths), strict=True):
+        assert after.scores[0] < 0.8 * before.scores[0]
+
+
 def test_processes_learn_from_different_views(parts):
     views, network = parts
     seen = [
