@@ -31,7 +31,7 @@ _MAX_VERTICES = 64  # of a ring or a line; longer ones are simplified
 # On a CPU, a dataset of _USUAL_IMAGES gets _USUAL_PIXELS of crops, and other sizes follow a power law.
 _USUAL_IMAGES = 450
 _USUAL_PIXELS = 1350 * _BATCH_PIXELS
-_SIZE_EXPONENT = 0.25
+_SIZE_EXPONENT = 1 / 6
 _GPU_FACTOR = 6
 _FINE_TUNING_FACTOR = 0.3  # such steps run the backbone too
 _REUSE = 4.2  # how many times each cached pixel is learnt from; encoding then takes about half of a CPU's time
