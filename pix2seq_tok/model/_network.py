@@ -22,7 +22,8 @@ from ._settings import MARGIN, STRIDE, Settings
 _MIN_WINDOW = 4 * STRIDE  # in pixels
 _SAME_OBJECT_IOU = 0.55  # cells whose boxes overlap by more than this propose one object
 _MIN_VOTER_HEAT = 0.05  # so that a higher min_score only drops objects, and moves none
-_DECODED_AT_ONCE = 2**25  # numbers in the windows of one batch of objects
+_DECODED_AT_ONCE = 2**26  # numbers in the windows of one batch of objects
+_FINISHED_SHARE = 0.25  # finished records are padded until they are this many, since removing them copies all windows
 
 # In training the decoder gets true boxes and true tokens, moved by about as much as its own will be off.
 _BOX_NOISE = (0.05, 0.05, 0.1, 0.1)  # as shares of the box's size
@@ -188,7 +189,7 @@ class Network(nn.Module):
         limits: dict[str, Any] = {"max_vertices": self.settings.max_vertices, "max_repeats": _MAX_REPEATS}
         grammar = LogitsProcessor(self._one_record, max_new_tokens=max_tokens - 1, min_objects=1, **limits)
         memory = self.decoder.begin(regions)
-        rows = torch.arange(len(anchors), device=anchors.device)  # those that are not finished
+        rows = torch.arange(len(anchors), device=anchors.device)  # those that are still in the batch
         ids = rows.new_full((len(rows), 1), tok.bos_id)
         records: list[list[int]] = [[] for _ in anchors]
         class_probabilities = anchors.new_ones(len(anchors))
@@ -205,10 +206,10 @@ class Network(nn.Module):
             coordinate_counts[rows] += is_coordinate
             ids = torch.cat([ids, tokens[:, None]], 1)
 
-            finished = tokens == tok.eos_id
-            if finished.any():
-                for row, record in zip(rows[finished].tolist(), ids[finished, 1:-1].tolist(), strict=True):
-                    records[row] = record
+            finished = (ids[:, 1:] == tok.eos_id).any(1)
+            if finished.sum() >= _FINISHED_SHARE * len(rows):
+                for row, record in zip(rows[finished].tolist(), ids[finished, 1:].tolist(), strict=True):
+                    records[row] = record[: record.index(tok.eos_id)]
                 rows = rows[~finished]
                 ids = ids[~finished]
                 memory = memory.select(~finished)
