@@ -44,7 +44,8 @@ class Settings:
     validation_images: int = 100
     steps: int = 210
     batch_size: int = 4
-    learning_rate: float = 1e-3
+    learning_rate: float = 1e-4
+    new_rows_rate: float = 3e-3  # the new tokens start from nothing
     seed: int = 0
 
 
@@ -134,9 +135,10 @@ def fine_tune(
 ) -> None:
     """With `soft_tok`, the target of each of its coordinates is spread over the neighbouring bins."""
     language_model = model.model.text_model
-    parameters = [*language_model.layers.parameters(), *language_model.norm.parameters()]
-    parameters += [new_rows.inputs, new_rows.outputs]
-    optimizer = torch.optim.Adam(parameters, lr=settings.learning_rate, betas=(0.9, 0.95), fused=True)
+    pretrained = [*language_model.layers.parameters(), *language_model.norm.parameters()]
+    new = [new_rows.inputs, new_rows.outputs]
+    groups = [{"params": pretrained, "lr": settings.learning_rate}, {"params": new, "lr": settings.new_rows_rate}]
+    optimizer = torch.optim.Adam(groups, betas=(0.9, 0.95), fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, settings.steps // 20, settings.steps)
 
     generator = np.random.default_rng(settings.seed)  # so every way sees the same batches
@@ -154,7 +156,7 @@ def fine_tune(
 
         optimizer.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        torch.nn.utils.clip_grad_norm_(pretrained + new, 1.0)
         optimizer.step()
         schedule.step()
         if (step + 1) % 25 == 0:

@@ -100,7 +100,7 @@ def tiny_smolvlm(tmp_path):
 def test_the_example_goes_from_an_export_to_a_score(tiny_smolvlm, tmp_path):
     example = load_module(ROOT / "examples/smolvlm.py")
     sizes = {"image_size": 64, "training_images": 2, "validation_images": 2, "batch_size": 2}
-    settings = example.Settings(model=str(tiny_smolvlm), steps=80, learning_rate=2e-2, **sizes)
+    settings = example.Settings(model=str(tiny_smolvlm), steps=80, learning_rate=2e-2, new_rows_rate=2e-2, **sizes)
     scores = example.run(tmp_path / "run", settings)
 
     assert list(scores) == ["mean box", *example.WAYS]
