@@ -100,6 +100,7 @@ def description_from(document: dict[str, Any]) -> Description:
     return msgspec.convert(document, Description)
 
 
+@torch.inference_mode(False)  # an encoder finds its frozen weights by their gradients, also when loaded under no_grad
 def network_from(description: Description, tok: Tokenizer, weights: dict[str, Tensor]) -> Network:
     """The network with weights of any version, on the CPU."""
     with torch.random.fork_rng(devices=[]):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModel, ResNetConfig
 
 from pix2seq_tok import Annotations, Objects, Polygon, metrics, model, readers
 from pix2seq_tok.model import _batches, _encoder, _network, _optimizer, _plan
@@ -171,3 +172,14 @@ def test_muon_steps_about_as_far_along_every_singular_direction_of_the_gradient(
     steps = (left.T @ -weight.detach().flatten(1) @ right.T).diag()
     assert 0 < steps.max() < 2 * steps.min()
     assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_run_with_a_partly_frozen_encoder_loads_without_gradients(labelled, config, tmp_path, mode):
+    resnet = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 8, 8], depths=[1, 1, 1, 1], layer_type="basic")
+    AutoModel.from_config(resnet).save_pretrained(tmp_path / "resnet")
+    folder = labelled("boxes")
+    trained = model.train(folder, tmp_path / "run", config=config(encoder=str(tmp_path / "resnet")), steps=1)
+    images = readers.read(folder).image_paths
+    with mode():
+        assert model.load(tmp_path / "run").predict(images, min_score=0) == trained.predict(images, min_score=0)
