@@ -60,5 +60,5 @@ def sample(features: Tensor, positions: Tensor, *, cubic: bool = False) -> Tenso
     nearest = weights.abs().topk(neighbours).indices  # (rows, count, neighbours)
     index = nearest.flatten(1)[..., None].expand(-1, -1, features.shape[1])
     cells = features.flatten(2).mT  # (rows, cells, channels)
-    values = cells.gather(1, index).unflatten(1, nearest.shape[1:])  # (rows, count, neighbours, channels)
+    values = torch.unflatten(cells.gather(1, index), 1, nearest.shape[1:])  # (rows, count, neighbours, channels)
     return (weights.gather(2, nearest).to(values)[..., None] * values).sum(2)
