@@ -26,6 +26,10 @@ _MIN_SIZE = 0.25  # of the window. Guesses are made in units of an object's size
 _MAX_VERTEX_NUMBER = 64  # later vertices of a ring share one embedding
 
 
+def is_in(ids: Tensor, span: range) -> Tensor:
+    return (ids >= span.start) & (ids < span.stop)
+
+
 class Regions(NamedTuple):
     """One window for each object."""
 
@@ -142,7 +146,7 @@ class Decoder(nn.Module):
         regions = memory.regions
         start = memory.tokens[0].shape[1]
         bins = self.head.bins
-        is_bin = (ids >= bins.start) & (ids < bins.stop)
+        is_bin = is_in(ids, bins)
         sizes = regions.sizes[:, None]
         whole_record = self.head.read(ids, regions.windows, None if self.hints is None else sizes.clamp(min=_MIN_SIZE))
         written = whole_record.since(start)

@@ -15,7 +15,7 @@ from ..columns import Objects
 from ..generation import LogitsProcessor
 from ..nn import HeatMap, Targets, cell_centres, centred_iou, cubic_weights, token_loss
 from ..tokenizer import Tokenizer
-from ._decoder import Block, Decoder, Regions  # noqa: F401 (pickles of version 0.1 look for Block here)
+from ._decoder import Block, Decoder, Regions, is_in  # noqa: F401 (pickles of version 0.1 look for Block here)
 from ._encoder import Encoder
 from ._settings import MARGIN, STRIDE, Settings
 
@@ -140,7 +140,7 @@ class Network(nn.Module):
         # That is a mean over tokens. A long record counts for more than a box, but must not drown the heat map.
         length = (batch.weights > 0).sum() / len(batch.weights)
         # A class is one token of many, and a wrong one loses the whole object.
-        is_label = (batch.targets >= self.labels.start) & (batch.targets < self.labels.stop)
+        is_label = is_in(batch.targets, self.labels)
         class_loss = token_loss(logits, batch.targets, batch.weights * is_label)
         return token_losses * (length / _BOX_TOKENS).sqrt() + class_loss
 
@@ -149,7 +149,7 @@ class Network(nn.Module):
         scales = regions.scales.gather(1, head.scale_index[head.slots.walk(ids)])
         deviations = _TOKEN_NOISE * scales * len(head.bins) / max(regions.features.shape[2:])  # in bins
         moved = ids + (deviations * torch.randn_like(deviations)).round().long()
-        is_bin = (ids >= head.bins.start) & (ids < head.bins.stop)
+        is_bin = is_in(ids, head.bins)
         return torch.where(is_bin, moved.clamp(head.bins.start, head.bins.stop - 1), ids)
 
     def _regions(self, features: Tensor, boxes: Tensor, corner: Tensor | int, image_size: Tensor) -> Regions:
@@ -198,10 +198,10 @@ class Network(nn.Module):
         while len(rows):
             logits = self.decoder(memory, ids)[:, -1]
             tokens = self._choose(grammar, ids, logits, anchors[rows])
-            is_label = (tokens >= self.labels.start) & (tokens < self.labels.stop)
+            is_label = is_in(tokens, self.labels)
             if is_label.any():
                 class_probabilities[rows] *= logits.softmax(1).gather(1, tokens[:, None])[:, 0].where(is_label, 1)
-            is_coordinate = (tokens >= bins.start) & (tokens < bins.stop)
+            is_coordinate = is_in(tokens, bins)
             error_sums[rows] += _expected_errors(logits, tokens, bins) * is_coordinate
             coordinate_counts[rows] += is_coordinate
             ids = torch.cat([ids, tokens[:, None]], 1)
@@ -238,7 +238,7 @@ class Network(nn.Module):
             slots = head.slots.upcoming(ids)[:, -1]
             proposed = anchors.gather(1, head.scale_index[slots, None].clamp(max=1))
             numbers = (head.bin_positions - proposed).abs().argmin(1).where(head.is_first[slots], numbers)
-        return torch.where((tokens >= bins.start) & (tokens < bins.stop), bins.start + numbers, tokens)
+        return torch.where(is_in(tokens, head.bins), bins.start + numbers, tokens)
 
     def _size_unit(self, features: Tensor) -> Tensor:
         """The heat map learns sizes as shares of a training crop, whatever the size of the map."""
